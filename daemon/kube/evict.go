@@ -15,30 +15,45 @@ func (c *Client) Evict(ctx context.Context, pod *policy.Pod, grace time.Duration
 	if grace > 0 {
 		options["gracePeriodSeconds"] = int(grace.Seconds())
 	}
-	err := c.Send(ctx, http.MethodPost, namespaced(pod, "pods")+"/"+url.PathEscape(pod.Name)+"/eviction", JSON, map[string]any{
-		"apiVersion": "policy/v1", "kind": "Eviction", "deleteOptions": options,
-		"metadata": map[string]string{"namespace": pod.Namespace, "name": pod.Name},
-	}, nil)
+	eviction := map[string]any{
+		"apiVersion":    "policy/v1",
+		"kind":          "Eviction",
+		"metadata":      map[string]string{"namespace": pod.Namespace, "name": pod.Name},
+		"deleteOptions": options,
+	}
+	path := namespaced(pod, "pods") + "/" + url.PathEscape(pod.Name) + "/eviction"
+	err := c.Send(ctx, http.MethodPost, path, JSON, eviction, nil)
 	if StatusCode(err) == http.StatusNotFound {
 		return nil
 	}
 	return err
 }
 
-// RecordEviction adds an Event to the pod.
-func (c *Client) RecordEviction(ctx context.Context, pod *policy.Pod, message string) error {
+// RecordEvent adds a Warning Event to the pod.
+func (c *Client) RecordEvent(ctx context.Context, pod *policy.Pod, reason, message string) error {
 	node, err := c.NodeName(ctx)
 	if err != nil {
 		return err
 	}
 	now := time.Now().UTC().Format(time.RFC3339)
-	return c.Send(ctx, http.MethodPost, namespaced(pod, "events"), JSON, map[string]any{
-		"metadata":       map[string]string{"generateName": "ebbd-"},
-		"involvedObject": map[string]string{"apiVersion": "v1", "kind": "Pod", "namespace": pod.Namespace, "name": pod.Name, "uid": pod.UID},
+	event := map[string]any{
+		"metadata": map[string]string{"generateName": "ebbd-"},
+		"involvedObject": map[string]string{
+			"apiVersion": "v1",
+			"kind":       "Pod",
+			"namespace":  pod.Namespace,
+			"name":       pod.Name,
+			"uid":        pod.UID,
+		},
 		"source":         map[string]string{"component": "ebbd", "host": node},
-		"type":           "Warning", "reason": "EvictedByEbbd", "message": message,
-		"firstTimestamp": now, "lastTimestamp": now, "count": 1,
-	}, nil)
+		"type":           "Warning",
+		"reason":         reason,
+		"message":        message,
+		"firstTimestamp": now,
+		"lastTimestamp":  now,
+		"count":          1,
+	}
+	return c.Send(ctx, http.MethodPost, namespaced(pod, "events"), JSON, event, nil)
 }
 
 func namespaced(pod *policy.Pod, collection string) string {
