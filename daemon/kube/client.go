@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -28,6 +29,8 @@ type Endpoints struct {
 // ErrNoKubeconfig means that there is no API server to talk to.
 var ErrNoKubeconfig = errors.New("no kubeconfig was found")
 
+var errClosed = errors.New("the client was closed")
+
 // Content types of requests.
 const (
 	JSON           = "application/json"
@@ -38,26 +41,54 @@ const (
 const (
 	requestTimeout = 10 * time.Second
 	dialTimeout    = 3 * time.Second
+	loginTimeout   = 30 * time.Second // a credential plugin may have to ask a cloud's identity service
 )
+
+// Dial opens a connection, as net.Dialer's DialContext does.
+type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Client may be used by any goroutine. It reads the kubeconfig when first needed, and again as credentials expire.
 type Client struct {
-	endpoints Endpoints
-	mutex     sync.Mutex
-	session   *session
+	endpoints    Endpoints
+	dial         Dial
+	loginTimeout time.Duration
+
+	mutex   sync.Mutex // never held across I/O, so that nobody waits beyond their context
+	session *session
+	login   *login // nil unless one is under way
 }
 
 // NewClient does no I/O.
-func NewClient(endpoints Endpoints) *Client { return &Client{endpoints: endpoints} }
+func NewClient(endpoints Endpoints) *Client { return NewClientThrough(nil, endpoints) }
+
+// NewClientThrough returns a client that opens all its connections with dial, or over the network if that is nil.
+func NewClientThrough(dial Dial, endpoints Endpoints) *Client {
+	if dial == nil {
+		dialer := &net.Dialer{
+			Timeout:         dialTimeout,
+			KeepAliveConfig: net.KeepAliveConfig{Enable: true, Interval: 5 * time.Second, Count: 3},
+		}
+		dial = dialer.DialContext
+	}
+	return &Client{endpoints: endpoints, dial: dial, loginTimeout: loginTimeout}
+}
 
 // HasAPI reports whether there is an API server to talk to.
 func (c *Client) HasAPI() bool { return c.endpoints.Kubeconfig != "" }
 
-// Close drops the idle connections.
+// Close drops the credentials and the idle connections, and kills a credential plugin without waiting for it.
+// The client can be used again.
 func (c *Client) Close() {
 	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	c.dropSession()
+	if c.login != nil {
+		c.login.cancel()
+		c.login = nil
+	}
+	current := c.session
+	c.mutex.Unlock()
+	if current != nil {
+		c.dropSession(current)
+	}
 }
 
 // StatusError is a reply other than 2xx.
@@ -136,7 +167,7 @@ func (c *Client) roundTrip(s *session, transport *http.Transport, request *http.
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode == http.StatusUnauthorized {
-		c.Close()
+		c.dropSession(s)
 	}
 	text, _ := io.ReadAll(io.LimitReader(reply.Body, 8<<10)) // the status is what matters
 	var status struct{ Message string }
