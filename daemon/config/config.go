@@ -109,6 +109,17 @@ func (c *Config) MemorySettings() policy.MemorySettings {
 	return settings
 }
 
+// IdleInput is policy's view of cpu.idle on this node. systemdVersion is 0 without systemd.
+func (c *Config) IdleInput(supported bool, systemdVersion int, needsGate bool) policy.IdleInput {
+	return policy.IdleInput{
+		Setting:   c.CPU.Idle,
+		Suppress:  c.CPU.Suppress,
+		Supported: supported,
+		Systemd:   systemdVersion != 0,
+		NeedsGate: needsGate,
+	}
+}
+
 // Duration insists on a unit, because a bare 5 would be five nanoseconds.
 type Duration time.Duration
 

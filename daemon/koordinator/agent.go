@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/host"
 	"github.com/ebbd/ebbd/daemon/kube"
@@ -38,12 +39,20 @@ type Agent struct {
 	writes   bool
 	layouts  chan Layout
 	usages   chan Usage
-	settings chan string
+	settings chan config.Overlay
 }
 
 // NewAgent does no I/O. Without writes it only reads.
 func NewAgent(client *kube.Client, board *health.Board, sysfs string, writes bool) *Agent {
-	return &Agent{client, board, sysfs, writes, make(chan Layout, 1), make(chan Usage, 1), make(chan string, 1)}
+	return &Agent{
+		client:   client,
+		board:    board,
+		sysfs:    sysfs,
+		writes:   writes,
+		layouts:  make(chan Layout, 1),
+		usages:   make(chan Usage, 1),
+		settings: make(chan config.Overlay, 1),
+	}
 }
 
 // Offer passes on the layout when it has changed.
@@ -52,8 +61,8 @@ func (a *Agent) Offer(layout Layout) { mailbox.Offer(a.layouts, layout) }
 // Observe passes on a survey of usage.
 func (a *Agent) Observe(usage Usage) { mailbox.Offer(a.usages, usage) }
 
-// Settings delivers the NodeSLO as TOML to lay over the configuration. It is empty while there is no NodeSLO.
-func (a *Agent) Settings() <-chan string { return a.settings }
+// Settings delivers the NodeSLO as an overlay for the configuration. It is zero while there is no NodeSLO.
+func (a *Agent) Settings() <-chan config.Overlay { return a.settings }
 
 // Run works until the context ends.
 func (a *Agent) Run(ctx context.Context) {
@@ -81,7 +90,7 @@ func (a *Agent) adopt(slo *nodeSLO) {
 	}
 	a.access("NodeSLO's fields")(nil)
 	a.board.Set(health.KoordinatorExtra, slo.unsupported())
-	mailbox.Offer(a.settings, slo.toml())
+	mailbox.Offer(a.settings, slo.overlay())
 }
 
 func (a *Agent) access(part string) func(error) {

@@ -24,7 +24,7 @@ func decode[T any](t testing.TB, text string) *T {
 func TestTheNodeSLOHasKoordinatorsDefaults(t *testing.T) {
 	slo := decode[nodeSLO](t, `{"spec":{"resourceUsedThresholdWithBE":{"enable":true},"systemStrategy":{"totalNetworkBandwidth":"0"},
 		"resourceQOSStrategy":{"policies":{"cpuPolicy":"coreSched"},"lsClass":{"cpuQOS":{"enable":false}}}}}`)
-	settings, err := config.Default().With("NodeSLO", slo.toml())
+	settings, err := config.Default().WithOverlay("NodeSLO", slo.overlay())
 	require.NoError(t, err)
 	assert.Equal(t, policy.SuppressCPUSet, settings.CPU.Suppress)
 	assert.Equal(t, 65, settings.CPU.ThresholdPercent)

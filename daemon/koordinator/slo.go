@@ -3,11 +3,12 @@ package koordinator
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/kube"
+	"github.com/ebbd/ebbd/policy"
 )
 
 type nodeSLO struct {
@@ -34,28 +35,42 @@ type nodeSLO struct {
 	}
 }
 
-// toml turns the NodeSLO into ebbd's own settings, with Koordinator's defaults for what it leaves out.
-func (s *nodeSLO) toml() string {
+// Koordinator's defaults for what a NodeSLO leaves out.
+const (
+	defaultSuppressPercent = 65
+	defaultEvictPercent    = 70
+)
+
+// overlay turns the NodeSLO into ebbd's own settings.
+func (s *nodeSLO) overlay() config.Overlay {
+	var overlay config.Overlay
 	if s == nil {
-		return ""
+		return overlay
 	}
 	given := s.Spec.Threshold
 	if !given.Enable {
-		return "cpu.suppress = 'off'\nmemory.evict = 'never'\n"
+		overlay.CPU.Suppress = policy.SuppressOff
+		overlay.Memory.Evict = "never"
+		return overlay
 	}
-	suppress, threshold, evictAbove := "cpuset", 65, 70
+
+	overlay.CPU.Suppress = policy.SuppressCPUSet
 	if given.CPUSuppressPolicy == "cfsQuota" {
-		suppress = "quota"
+		overlay.CPU.Suppress = policy.SuppressQuota
 	}
-	threshold = *cmp.Or(given.CPUSuppressThresholdPercent, &threshold)
-	evictAbove = *cmp.Or(given.MemoryEvictThresholdPercent, &evictAbove)
-	return fmt.Sprintf(`cpu.suppress = '%s'
-cpu.threshold_percent = %d
-cpu.min_percent = %d
-memory.evict = 'always'
-memory.evict_above_percent = %d
-memory.evict_to_percent = %d
-`, suppress, threshold, given.CPUSuppressMinPercent, evictAbove, given.MemoryEvictLowerPercent)
+	overlay.CPU.ThresholdPercent = percentOr(given.CPUSuppressThresholdPercent, defaultSuppressPercent)
+	overlay.CPU.MinPercent = config.Percent(given.CPUSuppressMinPercent)
+	overlay.Memory.Evict = "always"
+	overlay.Memory.EvictAbovePercent = percentOr(given.MemoryEvictThresholdPercent, defaultEvictPercent)
+	overlay.Memory.EvictToPercent = config.Percent(given.MemoryEvictLowerPercent)
+	return overlay
+}
+
+func percentOr(given *int, otherwise int) config.OptionalPercent {
+	if given == nil {
+		return config.Percent(otherwise)
+	}
+	return config.Percent(*given)
 }
 
 // unsupported names the features in use that ebbd does not act on.
