@@ -73,7 +73,7 @@ func (c *connection) close() {
 	c.client.Close()
 }
 
-func (c *connection) overlays() <-chan string {
+func (c *connection) overlays() <-chan config.Overlay {
 	if c.agent == nil {
 		return nil
 	}

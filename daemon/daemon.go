@@ -141,7 +141,7 @@ func (d *daemon) loop() error {
 		case node := <-d.api.nodeUpdates:
 			d.updateNode(node)
 		case overlay := <-d.api.overlays():
-			d.updateOverlay(overlay)
+			d.updateOverlay(overlay.TOML())
 		case <-d.cpu.alarms():
 			d.planCPU()
 			d.applyNodePlan()

@@ -115,7 +115,7 @@ func (d *daemon) evict(pod *podEntry, grace time.Duration, why string) {
 		err := client.Evict(d.ctx, spec, grace)
 		d.inLoop(func() { d.finishEviction(pod, why, err) })
 		if err == nil {
-			if err := client.RecordEviction(d.ctx, spec, "Evicted by ebbd: "+why+"."); err != nil && d.ctx.Err() == nil {
+			if err := client.RecordEvent(d.ctx, spec, "EvictedByEbbd", "Evicted by ebbd: "+why+"."); err != nil && d.ctx.Err() == nil {
 				d.Log.Warn().Str("pod", spec.FullName()).Err(err).Msg("the eviction's Event was not recorded")
 			}
 		}
