@@ -29,7 +29,7 @@ func NewCPUSet(ids ...int) CPUSet {
 }
 
 func fromBitmap(bitmap []byte) CPUSet {
-	return CPUSet{strings.TrimRight(string(bitmap), "\x00")}
+	return CPUSet{bitmap: strings.TrimRight(string(bitmap), "\x00")}
 }
 
 // ParseCPUSet reads the kernel's list form, such as "0-3,8".
@@ -45,12 +45,13 @@ func ParseCPUSet(list string) (CPUSet, error) {
 		if !isRange {
 			to = from
 		}
-		first, err1 := strconv.ParseUint(strings.TrimSpace(from), 10, 16)
-		last, err2 := strconv.ParseUint(strings.TrimSpace(to), 10, 16)
-		if err1 != nil || err2 != nil || first > last || last >= MaxCPUs {
+		first, firstErr := strconv.ParseUint(strings.TrimSpace(from), 10, 16)
+		last, lastErr := strconv.ParseUint(strings.TrimSpace(to), 10, 16)
+		if firstErr != nil || lastErr != nil || first > last || last >= MaxCPUs {
 			return CPUSet{}, fmt.Errorf("CPU list: %.20q is not an id or a rising range below %d", part, MaxCPUs)
 		}
-		if named += int(last-first) + 1; named > 4*MaxCPUs {
+		named += int(last-first) + 1
+		if named > 4*MaxCPUs {
 			return CPUSet{}, fmt.Errorf("CPU list: names more than %d CPUs", 4*MaxCPUs)
 		}
 		for id := first; id <= last; id++ {

@@ -9,8 +9,9 @@ import (
 
 // Features are what the processors have turned on. One that sysfs does not show counts as off.
 type Features struct {
-	SMT, Turbo bool
-	L3Mask     string // the cache ways that resctrl can hand out, in hexadecimal
+	SMT    bool
+	Turbo  bool
+	L3Mask string // the cache ways that resctrl can hand out, in hexadecimal
 }
 
 // ReadFeatures reads them from a sysfs mount.
@@ -24,7 +25,8 @@ func ReadFeatures(sysfs string) Features {
 
 // ReadNodeMemoryBytes reads the size of a NUMA node. A kernel without NUMA does not know it.
 func ReadNodeMemoryBytes(sysfs string, node int) (size int64, known bool) {
-	_, line, _ := strings.Cut(readWord(filepath.Join(sysfs, "devices/system/node", "node"+strconv.Itoa(node), "meminfo")), "MemTotal:")
+	meminfo := readWord(filepath.Join(sysfs, "devices/system/node", "node"+strconv.Itoa(node), "meminfo"))
+	_, line, _ := strings.Cut(meminfo, "MemTotal:")
 	_, err := fmt.Sscan(line, &size)
 	return size << 10, err == nil
 }
