@@ -79,11 +79,19 @@ type Kubernetes struct {
 // Default returns the settings that an empty file gives.
 func Default() *Config {
 	c := &Config{Mode: "enforce", origins: map[string]string{}}
-	c.CPU.Suppress, c.CPU.ThresholdPercent, c.CPU.FloorMillicores = policy.SuppressAdaptive, 65, 250
-	c.CPU.Idle, c.CPU.ToleratedWait, c.CPU.BPF = "auto", Duration(5*time.Millisecond), true
-	c.Memory.Protect, c.Memory.ReservePercent = true, 10
-	c.Memory.Evict, c.Memory.EvictionGrace = "auto", Duration(2*time.Second)
-	c.Capacity.CPUPercent, c.Capacity.MemoryPercent, c.Capacity.Window = 60, 65, Duration(5*time.Minute)
+	c.CPU.Suppress = policy.SuppressAdaptive
+	c.CPU.ThresholdPercent = 65
+	c.CPU.FloorMillicores = 250
+	c.CPU.Idle = "auto"
+	c.CPU.ToleratedWait = Duration(5 * time.Millisecond)
+	c.CPU.BPF = true
+	c.Memory.Protect = true
+	c.Memory.ReservePercent = 10
+	c.Memory.Evict = "auto"
+	c.Memory.EvictionGrace = Duration(2 * time.Second)
+	c.Capacity.CPUPercent = 60
+	c.Capacity.MemoryPercent = 65
+	c.Capacity.Window = Duration(5 * time.Minute)
 	c.Kubernetes.PodSource = "auto"
 	c.Node.LogDir = "/var/log"
 	return c
@@ -92,16 +100,21 @@ func Default() *Config {
 // CPUSettings is policy's view of [cpu].
 func (c *Config) CPUSettings() policy.CPUSettings {
 	return policy.CPUSettings{
-		Suppress: c.CPU.Suppress, ThresholdPercent: c.CPU.ThresholdPercent,
-		MinPercent: c.CPU.MinPercent, Floor: policy.Millicores(c.CPU.FloorMillicores), ToleratedWait: time.Duration(c.CPU.ToleratedWait),
+		Suppress:         c.CPU.Suppress,
+		ThresholdPercent: c.CPU.ThresholdPercent,
+		MinPercent:       c.CPU.MinPercent,
+		Floor:            policy.Millicores(c.CPU.FloorMillicores),
+		ToleratedWait:    time.Duration(c.CPU.ToleratedWait),
 	}
 }
 
 // MemorySettings is policy's view of [memory].
 func (c *Config) MemorySettings() policy.MemorySettings {
 	settings := policy.MemorySettings{
-		Protect: c.Memory.Protect, ReservePercent: c.Memory.ReservePercent,
-		EvictAbovePercent: c.Memory.EvictAbovePercent, EvictToPercent: c.Memory.EvictToPercent,
+		Protect:           c.Memory.Protect,
+		ReservePercent:    c.Memory.ReservePercent,
+		EvictAbovePercent: c.Memory.EvictAbovePercent,
+		EvictToPercent:    c.Memory.EvictToPercent,
 	}
 	if settings.EvictToPercent == 0 {
 		settings.EvictToPercent = settings.EvictAbovePercent - 2 // Koordinator's default

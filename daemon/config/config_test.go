@@ -6,9 +6,12 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ebbd/ebbd/policy"
 )
 
 func load(t *testing.T, files map[string]string) (*Config, error) {
@@ -26,7 +29,7 @@ func TestTheShippedFileShowsEveryDefault(t *testing.T) {
 	shown, err := Default().With("shipped", regexp.MustCompile(`(?m)^#(\w)`).ReplaceAllString(string(text), "$1"))
 	require.NoError(t, err)
 	for i, entry := range Default().Entries() {
-		assert.Equal(t, Entry{entry.Key, entry.Value, "shipped"}, shown.Entries()[i])
+		assert.Equal(t, Entry{Key: entry.Key, Value: entry.Value, Origin: "shipped"}, shown.Entries()[i])
 	}
 }
 
@@ -60,6 +63,10 @@ func TestErrorsNameTheFileAndTheCause(t *testing.T) {
 		"mode = 'Observe'":                                             `mode: "Observe" is not one of "enforce", "observe"`,
 		"\nmode = observe":                                             "line 2",
 		"metrics.address = '9731'":                                     "an address and port",
+		"node.log_dir = 'log'":                                         "an absolute path",
+		"kubernetes.kubelet_url = 'https://me@node'":                   "a URL such as",
+		"kubernetes.kubelet_url = '%'":                                 "a URL such as",
+		"cpu.'süppress' = 'off'":                                       `did you mean "cpu.suppress"?`,
 		"batch.labels = ['batch']":                                     "key=value",
 		"batch.core_resources = ['cpu']":                               "with a domain",
 		"kubernetes.kubeconfig = '~/conf'":                             "an absolute path",
@@ -74,4 +81,25 @@ func TestErrorsNameTheFileAndTheCause(t *testing.T) {
 	}
 	_, err := Load(t.TempDir() + "/absent.toml")
 	assert.ErrorIs(t, err, os.ErrNotExist)
+}
+
+func TestWhatPolicyIsGiven(t *testing.T) {
+	config, err := Default().With("test", `
+		cpu = {suppress = "quota", min_percent = 5, idle = "always", tolerated_wait = "2ms"}
+		memory.evict_above_percent = 80`)
+	require.NoError(t, err)
+
+	assert.Equal(t, policy.CPUSettings{
+		Suppress:         policy.SuppressQuota,
+		ThresholdPercent: 65,
+		MinPercent:       5,
+		Floor:            250,
+		ToleratedWait:    2 * time.Millisecond,
+	}, config.CPUSettings())
+	assert.Equal(t, 78, config.MemorySettings().EvictToPercent)
+
+	want := policy.IdleInput{Setting: "always", Suppress: policy.SuppressQuota, Supported: true, Systemd: true}
+	assert.Equal(t, want, config.IdleInput(true, 252, false))
+	want = policy.IdleInput{Setting: "always", Suppress: policy.SuppressQuota, NeedsGate: true}
+	assert.Equal(t, want, config.IdleInput(false, 0, true))
 }
