@@ -11,11 +11,17 @@ func Deliver[T any](ctx context.Context, to chan<- T, value T) {
 	}
 }
 
-// Offer replaces what waits in a channel of capacity one. It never blocks, if only one goroutine sends.
+// Offer replaces what waits in a channel of capacity one. It never blocks, however many goroutines send.
 func Offer[T any](box chan T, value T) {
-	select {
-	case <-box:
-	default:
+	for {
+		select {
+		case box <- value:
+			return
+		default:
+		}
+		select {
+		case <-box:
+		default:
+		}
 	}
-	box <- value
 }
