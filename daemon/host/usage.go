@@ -46,25 +46,43 @@ func (c *CPUClock) Busy(some topology.CPUSet) (all, onSome time.Duration, err er
 		size = (id + 2) * statLineBytes
 	}
 	c.buffer = slices.Grow(c.buffer[:0], size)[:size]
-	if size, err = unix.Pread(int(c.file.Fd()), c.buffer, 0); err != nil {
+	size, err = unix.Pread(int(c.file.Fd()), c.buffer, 0)
+	if err != nil {
 		return 0, 0, fmt.Errorf("read /proc/stat: %w", err)
 	}
 	for line := range bytes.Lines(c.buffer[:size]) {
+		// The buffer can end anywhere, and "cpu7" cut to "cpu" would pass for the total.
+		if !bytes.HasSuffix(line, []byte("\n")) {
+			break
+		}
 		name, _, _ := bytes.Cut(line, []byte(" "))
-		switch id, err := strconv.Atoi(string(bytes.TrimPrefix(name, []byte("cpu")))); {
-		case string(name) == "cpu":
+		if string(name) == "cpu" {
 			all = busy(line)
-		case err == nil && some.Has(id):
+			continue
+		}
+		id, err := strconv.Atoi(string(bytes.TrimPrefix(name, []byte("cpu"))))
+		if err == nil && some.Has(id) {
 			onSome += busy(line)
 		}
 	}
 	return all, onSome, nil
 }
 
-// busy sums user, nice, system, irq and softirq. User time includes guest time already.
-func busy(line []byte) (sum time.Duration) {
+// The columns of a CPU's line, after its name.
+const (
+	columnUser    = 1 // includes guest time already
+	columnNice    = 2
+	columnSystem  = 3
+	columnIRQ     = 6
+	columnSoftIRQ = 7
+)
+
+func busy(line []byte) time.Duration {
+	var sum time.Duration
 	for column, field := range bytes.Fields(line) {
-		if ticks, err := strconv.ParseInt(string(field), 10, 64); err == nil && column != 4 && column != 5 && column < 8 {
+		switch column {
+		case columnUser, columnNice, columnSystem, columnIRQ, columnSoftIRQ:
+			ticks, _ := strconv.ParseInt(string(field), 10, 64) // the kernel writes only numbers here
 			sum += time.Duration(ticks) * statTick
 		}
 	}
@@ -80,5 +98,8 @@ func Memory(proc procfs.FS) (policy.MachineMemory, error) {
 	if info.MemTotalBytes == nil || info.MemAvailableBytes == nil {
 		return policy.MachineMemory{}, errors.New("/proc/meminfo lacks MemTotal or MemAvailable")
 	}
-	return policy.MachineMemory{Total: policy.Bytes(*info.MemTotalBytes), Available: policy.Bytes(*info.MemAvailableBytes)}, nil
+	return policy.MachineMemory{
+		Total:     policy.Bytes(*info.MemTotalBytes),
+		Available: policy.Bytes(*info.MemAvailableBytes),
+	}, nil
 }
