@@ -1,13 +1,9 @@
 package host
 
 import (
-	"context"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	"github.com/coreos/go-systemd/v22/dbus"
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
@@ -36,7 +32,9 @@ func (c *Census) Take() Neighbours {
 	processes, _ := c.proc.AllProcs() // without /proc the daemon would not have started
 	looks := make(map[int]uint8, len(processes))
 	for _, process := range processes {
-		if looks[process.PID] = min(c.looks[process.PID]+1, looksPerProcess+1); looks[process.PID] > looksPerProcess {
+		looked := c.looks[process.PID]
+		looks[process.PID] = min(looked+1, looksPerProcess)
+		if looked == looksPerProcess {
 			continue
 		}
 		name, _ := process.Comm() // it may have ended
@@ -57,22 +55,14 @@ func (c *Census) Take() Neighbours {
 // ownsHost passes over a process that a pod or a user has merely given the name.
 func ownsHost(process procfs.Proc) bool {
 	status, err := process.NewStatus()
-	groups, _ := process.Cgroups()
-	return err == nil && status.UIDs[0] == 0 && len(status.NSpids) <= 1 && status.CapEff&(1<<unix.CAP_SYS_ADMIN) != 0 &&
-		!slices.ContainsFunc(groups, func(group procfs.Cgroup) bool { return strings.HasPrefix(group.Path, "/user.slice") })
-}
-
-// SystemdVersion asks the running systemd, and returns 0 if there is none.
-func SystemdVersion() int {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	connection, err := dbus.NewSystemdConnectionContext(ctx)
 	if err != nil {
-		return 0
+		return false
 	}
-	defer connection.Close()
-	text, _ := connection.GetManagerProperty("Version") // such as "252.39-1~deb12u1" or "v255", in quotes
-	text = strings.TrimLeft(text, `"v`)
-	version, _ := strconv.Atoi(text[:len(text)-len(strings.TrimLeft(text, "0123456789"))])
-	return version
+	isRoot := status.UIDs[0] == 0 && status.CapEff&(1<<unix.CAP_SYS_ADMIN) != 0
+	inHostNamespace := len(status.NSpids) <= 1
+	groups, _ := process.Cgroups() // it may have ended
+	inUserSession := slices.ContainsFunc(groups, func(group procfs.Cgroup) bool {
+		return strings.HasPrefix(group.Path, "/user.slice")
+	})
+	return isRoot && inHostNamespace && !inUserSession
 }

@@ -87,3 +87,30 @@ func TestTheCPUClockAgreesWithProcfs(t *testing.T) {
 	assert.True(t, before.Seconds() <= total+0.001 && total <= after.Seconds()+0.001, "%v, %v, %v", before, total, after)
 	assert.InDelta(t, after.Seconds(), onAll.Seconds(), 0.05*float64(online.Len()))
 }
+
+func TestLinksAreListed(t *testing.T) {
+	logs := Logs{Links: t.TempDir()}
+	write(t, logs.Links+"/nodash.log", "")
+	assert.Equal(t, []string{"nodash.log"}, logs.LinkNames())
+	assert.Empty(t, Logs{Links: logs.Links + "/absent"}.LinkNames())
+	_, name := ParseLink("nodash.log")
+	assert.Empty(t, name)
+}
+
+func TestBundlesNameContainers(t *testing.T) {
+	dirs := []string{t.TempDir(), t.TempDir()}
+	write(t, dirs[0]+"/a/config.json", `{"annotations":{"io.kubernetes.cri.container-type":"sandbox"}}`)
+	write(t, dirs[1]+"/b/config.json", `{"annotations":{"io.kubernetes.cri.container-name":"web"}}`)
+	write(t, dirs[1]+"/b/init.pid", "7")
+	write(t, dirs[0]+"/half-written/config.json", `{"annot`)
+	for id, want := range map[string]string{"a": Sandbox, "b": "web", "half-written": "", "absent": ""} {
+		assert.Equal(t, want, nameFromBundle(dirs, id), id)
+		assert.Equal(t, id == "b", created(dirs, id), id)
+	}
+}
+
+func TestSystemdVersions(t *testing.T) {
+	for text, want := range map[string]int{`"252.39-1~deb12u1"`: 252, `"v255"`: 255, `"239 (239-78.el8)"`: 239, "": 0} {
+		assert.Equal(t, want, parseSystemdVersion(text), text)
+	}
+}

@@ -39,53 +39,93 @@ type Kubelet struct {
 }
 
 // distributions lists where kubelet's files are when its command line cannot be read.
-var distributions = []struct{ kubeconfig, config, dropIns string }{
-	{"/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/config.yaml", ""},                                            // kubeadm, kind
-	{"/var/lib/rancher/k3s/agent/kubelet.kubeconfig", "", "/var/lib/rancher/k3s/agent/etc/kubelet.conf.d"},          // k3s
-	{"/var/lib/rancher/rke2/agent/kubelet.kubeconfig", "", "/var/lib/rancher/rke2/agent/etc/kubelet.conf.d"},        // rke2
-	{"/var/lib/kubelet/kubeconfig", "/etc/kubernetes/kubelet/config.json", "/etc/kubernetes/kubelet/config.json.d"}, // EKS; GKE and AKS share the kubeconfig's path
+var distributions = []struct{ kubeconfig, config, configDir string }{
+	{ // kubeadm, kind
+		kubeconfig: "/etc/kubernetes/kubelet.conf",
+		config:     "/var/lib/kubelet/config.yaml",
+	},
+	{ // k3s
+		kubeconfig: "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+		configDir:  "/var/lib/rancher/k3s/agent/etc/kubelet.conf.d",
+	},
+	{ // rke2
+		kubeconfig: "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+		configDir:  "/var/lib/rancher/rke2/agent/etc/kubelet.conf.d",
+	},
+	{ // EKS; GKE and AKS share the kubeconfig's path
+		kubeconfig: "/var/lib/kubelet/kubeconfig",
+		config:     "/etc/kubernetes/kubelet/config.json",
+		configDir:  "/etc/kubernetes/kubelet/config.json.d",
+	},
 }
 
 // FindKubelet works out kubelet's settings from its command line, which may be nil, and from ebbd's configuration.
 // root is put before the distributions' usual paths.
 func FindKubelet(root string, args []string, settings *config.Config) Kubelet {
 	flags := parseFlags(args)
-	for _, usual := range distributions {
-		if _, err := os.Stat(root + usual.kubeconfig); err == nil && args == nil && len(flags) == 0 {
-			flags["kubeconfig"], flags["config"], flags["config-dir"] = root+usual.kubeconfig, root+usual.config, root+usual.dropIns
-		}
+	if args == nil {
+		flags = usualFlags(root)
 	}
-	k := readConfig(flags["config"], flags["config-dir"])
+	k := readConfig(flags.config, flags.configDir)
 	k.applyFlags(flags)
-	k.Logs = Logs{Links: filepath.Join(settings.Node.LogDir, "containers"), Pods: cmp.Or(k.PodLogsDir, filepath.Join(settings.Node.LogDir, "pods"))}
 
-	dir := cmp.Or(settings.Node.KubeletDir, flags["root-dir"], "/var/lib/kubelet")
-	k.Checkpoint = filepath.Join(dir, "cpu_manager_state")
-	hostname, _ := os.Hostname()
-	given := settings.Kubernetes
-	k.Endpoints = kube.Endpoints{
-		Kubeconfig: cmp.Or(given.Kubeconfig, flags["kubeconfig"]), NodeName: given.NodeName,
-		Hostname:           strings.ToLower(cmp.Or(flags["hostname-override"], hostname)),
-		KubeletCertificate: cmp.Or(given.KubeletCertificate, k.TLSCertFile, cmp.Or(flags["cert-dir"], "/var/lib/kubelet/pki")+"/kubelet.crt"),
+	k.Logs = Logs{
+		Links: filepath.Join(settings.Node.LogDir, "containers"),
+		Pods:  cmp.Or(k.PodLogsDir, filepath.Join(settings.Node.LogDir, "pods")),
 	}
-	if given.Kubeconfig == "none" {
-		k.Endpoints.Kubeconfig = ""
-	}
-	k.Endpoints.KubeletURL = cmp.Or(given.KubeletURL, k.url())
+	rootDir := cmp.Or(settings.Node.KubeletDir, flags.rootDir, "/var/lib/kubelet")
+	k.Checkpoint = filepath.Join(rootDir, "cpu_manager_state")
+	k.Endpoints = k.endpoints(flags, settings.Kubernetes)
 	return k
 }
 
+// usualFlags stands in for the command line, going by the first distribution whose kubeconfig exists.
+func usualFlags(root string) kubeletFlags {
+	for _, usual := range distributions {
+		if _, err := os.Stat(root + usual.kubeconfig); err != nil {
+			continue
+		}
+		flags := kubeletFlags{kubeconfig: root + usual.kubeconfig}
+		if usual.config != "" {
+			flags.config = root + usual.config
+		}
+		if usual.configDir != "" {
+			flags.configDir = root + usual.configDir
+		}
+		return flags
+	}
+	return kubeletFlags{}
+}
+
+func (k *Kubelet) endpoints(flags kubeletFlags, given config.Kubernetes) kube.Endpoints {
+	kubeconfig := cmp.Or(given.Kubeconfig, flags.kubeconfig)
+	if given.Kubeconfig == "none" {
+		kubeconfig = ""
+	}
+	hostname, _ := os.Hostname() // only the last resort for the node's name
+	selfSigned := cmp.Or(flags.certDir, "/var/lib/kubelet/pki") + "/kubelet.crt"
+	return kube.Endpoints{
+		Kubeconfig:         kubeconfig,
+		NodeName:           given.NodeName,
+		Hostname:           strings.ToLower(cmp.Or(flags.hostnameOverride, hostname)),
+		KubeletURL:         cmp.Or(given.KubeletURL, k.url(kubeconfig == "")),
+		KubeletCertificate: cmp.Or(given.KubeletCertificate, k.TLSCertFile, selfSigned),
+	}
+}
+
 // readConfig passes over what it cannot read: kubelet would not start on a bad file, and ebbd can do with defaults.
-func readConfig(file, dropIns string) (k Kubelet) {
+func readConfig(file, configDir string) Kubelet {
+	var k Kubelet
 	read := func(file string) {
 		text, _ := os.ReadFile(file)
 		_ = yaml.Unmarshal(text, &k)
 	}
-	if read(file); k.TLSCertFile != "" && !filepath.IsAbs(k.TLSCertFile) {
+	read(file)
+	if k.TLSCertFile != "" && !filepath.IsAbs(k.TLSCertFile) {
 		k.TLSCertFile = filepath.Join(filepath.Dir(file), k.TLSCertFile)
 	}
 	// Kubelet reads subdirectories too, and k3s makes one.
-	_ = filepath.WalkDir(dropIns, func(path string, _ fs.DirEntry, _ error) error {
+	_ = filepath.WalkDir(configDir, func(path string, _ fs.DirEntry, _ error) error {
 		if filepath.Ext(path) == ".conf" {
 			read(path)
 		}
@@ -94,13 +134,13 @@ func readConfig(file, dropIns string) (k Kubelet) {
 	return k
 }
 
-func (k *Kubelet) url() string {
+func (k *Kubelet) url(standalone bool) string {
 	address := k.Address
 	if address == "" || net.ParseIP(address).IsUnspecified() {
 		address = "127.0.0.1"
 	}
 	// A standalone kubelet gives ebbd no identity, so its open port is the one to use if it has one.
-	if k.Endpoints.Kubeconfig == "" && cmp.Or(k.ReadOnlyPort, "0") != "0" {
+	if standalone && k.ReadOnlyPort != "" && k.ReadOnlyPort != "0" {
 		return "http://" + net.JoinHostPort(address, k.ReadOnlyPort)
 	}
 	return "https://" + net.JoinHostPort(address, cmp.Or(k.Port, "10250"))
@@ -121,12 +161,21 @@ func (k *Kubelet) Reserved() policy.Amounts {
 func (k *Kubelet) MemoryThreshold(total policy.Bytes) policy.Bytes {
 	threshold := 100 * policy.MiB // kubelet's default
 	for _, text := range []string{k.EvictionHard["memory.available"], k.EvictionSoft["memory.available"]} {
-		bytes, _ := kube.Quantity(text).Value()
-		// Kubelet takes 100% to mean off.
-		if percent, err := strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64); err == nil && strings.HasSuffix(text, "%") && percent < 100 {
-			bytes = int64(float64(total) * percent / 100)
-		}
-		threshold = max(threshold, min(policy.Bytes(bytes), total))
+		threshold = max(threshold, min(parseThreshold(text, total), total))
 	}
 	return threshold
+}
+
+// parseThreshold reads a quantity or a percentage. It returns 0 for one that is absent or off.
+func parseThreshold(text string, total policy.Bytes) policy.Bytes {
+	number, isPercent := strings.CutSuffix(text, "%")
+	if !isPercent {
+		bytes, _ := kube.Quantity(text).Value() // kubelet has checked it
+		return policy.Bytes(bytes)
+	}
+	percent, err := strconv.ParseFloat(number, 64)
+	if err != nil || percent >= 100 { // kubelet takes 100% to mean off
+		return 0
+	}
+	return policy.Bytes(float64(total) * percent / 100)
 }
