@@ -9,18 +9,11 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 	"github.com/cilium/ebpf/ringbuf"
+
+	"github.com/ebbd/ebbd/daemon/mailbox"
 )
 
 //go:generate go tool bpf2go -target bpfel -type cpu -type pod bpf runqueue.c -- -Wall -Werror -idirafter /usr/include/x86_64-linux-gnu -idirafter /usr/include/aarch64-linux-gnu
-
-// FirstBucket is the upper bound of the histogram's first bucket. Each further bound is twice the one before.
-const FirstBucket = 64 * time.Microsecond
-
-// Histogram counts the waits since the probe started.
-type Histogram struct {
-	Buckets []uint64      `json:"buckets"` // the last has no upper bound
-	Total   time.Duration `json:"total_ns"`
-}
 
 // Probe is the running program.
 type Probe struct {
@@ -36,7 +29,11 @@ func Start(pods, burstable, bestEffort uint64) (*Probe, error) {
 	if err := loadBpfObjects(&p.objects, nil); err != nil {
 		return nil, fmt.Errorf("load the BPF program: %w", err)
 	}
-	err := errors.Join(p.objects.PodsRoot.Set(pods), p.objects.BurstableRoot.Set(burstable), p.objects.BesteffortRoot.Set(bestEffort))
+	err := errors.Join(
+		p.objects.PodsRoot.Set(pods),
+		p.objects.BurstableRoot.Set(burstable),
+		p.objects.BesteffortRoot.Set(bestEffort),
+	)
 	if err == nil {
 		p.reader, err = ringbuf.NewReader(p.objects.Alarms)
 	}
@@ -44,32 +41,46 @@ func Start(pods, burstable, bestEffort uint64) (*Probe, error) {
 		p.objects.Close()
 		return nil, fmt.Errorf("set up the BPF program: %w", err)
 	}
-	go func() {
-		for record := new(ringbuf.Record); p.reader.ReadInto(record) == nil; {
-			select {
-			case p.alarms <- struct{}{}:
-			default:
-			}
-		}
-	}()
+	go p.forwardAlarms()
 	return p, nil
+}
+
+// forwardAlarms ends when the reader is closed.
+func (p *Probe) forwardAlarms() {
+	var record ringbuf.Record
+	for {
+		if err := p.reader.ReadInto(&record); err != nil {
+			return
+		}
+		mailbox.Offer(p.alarms, struct{}{})
+	}
 }
 
 // SetRunning attaches or detaches the program, so that a node without batch pays nothing per context switch.
 func (p *Probe) SetRunning(running bool) (err error) {
 	switch {
 	case running && p.hook == nil:
-		// A run of batch that was open at the last detach did not last until now.
-		cpus, _ := p.readCPUs()
-		for i := range cpus {
-			cpus[i].BatchFrom = 0
-		}
-		if err = p.objects.Cpus.Put(uint32(0), cpus); err == nil {
-			p.hook, err = link.AttachTracing(link.TracingOptions{Program: p.objects.OnSwitch})
-		}
+		err = p.attach()
 	case !running && p.hook != nil:
-		err, p.hook = p.hook.Close(), nil
+		err = p.hook.Close()
+		p.hook = nil
 	}
+	return err
+}
+
+func (p *Probe) attach() error {
+	cpus, err := p.readCPUs()
+	if err != nil {
+		return err
+	}
+	// A run of batch that was open at the last detach did not last until now.
+	for i := range cpus {
+		cpus[i].BatchFrom = 0
+	}
+	if err := p.objects.Cpus.Put(uint32(0), cpus); err != nil {
+		return err
+	}
+	p.hook, err = link.AttachTracing(link.TracingOptions{Program: p.objects.OnSwitch})
 	return err
 }
 
@@ -101,7 +112,8 @@ func (p *Probe) Arm(tolerated, alarmAt time.Duration) {
 func (p *Probe) Track(cgroupID uint64, batch bool) {
 	var pod bpfPod
 	_ = p.objects.Pods.Lookup(cgroupID, &pod) // a new pod starts from zero
-	if pod.Batch = 0; batch {
+	pod.Batch = 0
+	if batch {
 		pod.Batch = 1
 	}
 	_ = p.objects.Pods.Put(cgroupID, pod) // past the map's size, a pod counts in the totals only
@@ -132,24 +144,6 @@ func (p *Probe) Histogram() (Histogram, error) {
 
 func (p *Probe) readCPUs() ([]bpfCpu, error) {
 	cpus := make([]bpfCpu, ebpf.MustPossibleCPU())
-	return cpus, p.objects.Cpus.Lookup(uint32(0), cpus)
-}
-
-// Count is the number of waits.
-func (h Histogram) Count() (count uint64) {
-	for _, n := range h.Buckets {
-		count += n
-	}
-	return count
-}
-
-// Quantile returns the bound of the bucket that holds the given share of the waits.
-func (h Histogram) Quantile(share float64) time.Duration {
-	left := share * float64(h.Count())
-	for i, n := range h.Buckets {
-		if left -= float64(n); left <= 0 {
-			return FirstBucket << i
-		}
-	}
-	return 0
+	err := p.objects.Cpus.Lookup(uint32(0), cpus)
+	return cpus, err
 }
