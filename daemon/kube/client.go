@@ -11,8 +11,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 )
@@ -91,26 +89,6 @@ func (c *Client) Close() {
 	}
 }
 
-// StatusError is a reply other than 2xx.
-type StatusError struct {
-	Request    string
-	Code       int
-	Message    string
-	RetryAfter time.Duration
-}
-
-func (e *StatusError) Error() string {
-	return fmt.Sprintf("%s: %d %s: %.300s", e.Request, e.Code, http.StatusText(e.Code), e.Message)
-}
-
-// StatusCode returns the HTTP status behind an error, or 0.
-func StatusCode(err error) int {
-	if status, is := errors.AsType[*StatusError](err); is {
-		return status.Code
-	}
-	return 0
-}
-
 // Send makes one request to the API server, and decodes the reply into result unless that is nil.
 func (c *Client) Send(ctx context.Context, method, path, contentType string, body, result any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -138,7 +116,8 @@ func (c *Client) open(ctx context.Context, method, path, contentType string, bod
 	}
 	var text []byte
 	if body != nil {
-		if text, err = json.Marshal(body); err != nil {
+		text, err = json.Marshal(body)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -159,6 +138,10 @@ func (c *Client) roundTrip(s *session, transport *http.Transport, request *http.
 	}
 	what := request.Method + " " + request.URL.Scheme + "://" + request.URL.Host + request.URL.Path
 	reply, err := transport.RoundTrip(request)
+	if s.dropped.Load() {
+		// A request that starts after the drop makes the transport keep connections again.
+		transport.CloseIdleConnections()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", what, err)
 	}
@@ -169,9 +152,5 @@ func (c *Client) roundTrip(s *session, transport *http.Transport, request *http.
 	if reply.StatusCode == http.StatusUnauthorized {
 		c.dropSession(s)
 	}
-	text, _ := io.ReadAll(io.LimitReader(reply.Body, 8<<10)) // the status is what matters
-	var status struct{ Message string }
-	_ = json.Unmarshal(text, &status) // kubelet answers in plain text
-	seconds, _ := strconv.Atoi(reply.Header.Get("Retry-After"))
-	return nil, &StatusError{what, reply.StatusCode, cmp.Or(status.Message, strings.TrimSpace(string(text))), time.Duration(min(seconds, 600)) * time.Second}
+	return nil, readStatusError(what, reply)
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,6 +19,7 @@ type session struct {
 	nodeName string
 	api      *http.Transport
 	kubelet  *http.Transport
+	dropped  atomic.Bool
 }
 
 // login is the making of a session. It belongs to no caller, so each can stop waiting without failing the others.
@@ -96,6 +98,7 @@ func (c *Client) dropSession(s *session) {
 		c.session = nil
 	}
 	c.mutex.Unlock()
+	s.dropped.Store(true)
 	s.api.CloseIdleConnections()
 	s.kubelet.CloseIdleConnections()
 }
