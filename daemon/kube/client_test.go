@@ -40,7 +40,8 @@ func certificate(t *testing.T, name string, validFor time.Duration) []byte {
 	require.NoError(t, err)
 	private, err := x509.MarshalECPrivateKey(key)
 	require.NoError(t, err)
-	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: private})...)
+	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}),
+		pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: private})...)
 }
 
 type rig struct {
@@ -63,7 +64,8 @@ func newRigWith(t *testing.T, served, authority []byte, user string, handler htt
 	pair, err := tls.X509KeyPair(served, served)
 	require.NoError(t, err)
 	server := httptest.NewUnstartedServer(handler)
-	server.TLS, server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert}, log.New(io.Discard, "", 0)
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	r := rig{T: t, dir: t.TempDir()}
@@ -76,7 +78,8 @@ clusters:
 - name: c
   cluster: {server: '%s', tls-server-name: node, certificate-authority-data: %s}
 users: [{name: other, user: {token: wrong}}, {name: u, user: %s}]`, server.URL, base64.StdEncoding.EncodeToString(authority), user))
-	r.Client = NewClient(Endpoints{Kubeconfig: r.dir + "/kubeconfig", Hostname: "node", KubeletURL: server.URL, KubeletCertificate: r.dir + "/kubelet.crt"})
+	r.Client = NewClient(Endpoints{Kubeconfig: r.dir + "/kubeconfig", Hostname: "node",
+		KubeletURL: server.URL, KubeletCertificate: r.dir + "/kubelet.crt"})
 	t.Cleanup(r.Close)
 	return r
 }
@@ -88,14 +91,18 @@ func noPods(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"items":nu
 func TestRotatedCredentialsAreReadAfterARefusal(t *testing.T) {
 	var accepted atomic.Value
 	r := newRig(t, "{client-certificate: current.pem, client-key: current.pem, tokenFile: token}", func(w http.ResponseWriter, request *http.Request) {
-		if name := accepted.Load(); request.TLS.PeerCertificates[0].Subject.CommonName != fmt.Sprint("system:node:", name) || request.Header.Get("Authorization") != fmt.Sprint("Bearer ", name) {
+		name := accepted.Load()
+		subject := request.TLS.PeerCertificates[0].Subject.CommonName
+		token := request.Header.Get("Authorization")
+		if subject != fmt.Sprint("system:node:", name) || token != fmt.Sprint("Bearer ", name) {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	})
 	for i, name := range []string{"first", "second"} {
 		accepted.Store(name)
 		r.write("current.pem", string(certificate(t, "system:node:"+name, time.Hour)))
-		if r.write("token", name+"\n"); i > 0 {
+		r.write("token", name+"\n")
+		if i > 0 {
 			assert.Equal(t, http.StatusUnauthorized, StatusCode(r.get()))
 		}
 		require.NoError(t, r.get())
@@ -141,9 +148,11 @@ func TestEveryCertificateIsVerified(t *testing.T) {
 }
 
 func TestBadRepliesAreRefused(t *testing.T) {
+	t.Parallel()
 	endless := func(head, piece string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
-			for _, err := io.WriteString(w, head); err == nil; {
+			_, err := io.WriteString(w, head)
+			for err == nil {
 				_, err = io.WriteString(w, strings.Repeat(piece, 1000))
 			}
 		}
@@ -151,16 +160,23 @@ func TestBadRepliesAreRefused(t *testing.T) {
 	fixed := func(text string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, text) }
 	}
+	containers := strings.Repeat("{},", maxArrayItems) + "{}"
 	for _, test := range []struct {
 		want    string
 		handler http.HandlerFunc
 	}{
-		{"not a list", fixed("")}, {"not a list", fixed("<html>")}, {"not a list", fixed(`{"kind":"Status"}`)},
-		{"cut short", fixed(`{"items":[{},{"meta`)}, {"cut short", fixed(`{"items":[{}`)}, {"cut short", fixed(`{"items":[]`)},
-		{"larger than 20 MiB", endless(`{"items":[{"a":"`, "aaaa")}, {"larger than 20 MiB", endless(`{"items":[`, "    ")},
-		{"more than 20000", endless(`{"items":[`, "{},")}, {"max depth", endless(`{"items":[`, "[")},
-		{"more than 100000", endless(`{"items":[{"spec":{"containers":[`+strings.Repeat("{},", 2_000_000)+`{}]}}`, " ")},
-		{"302", func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/elsewhere", http.StatusFound) }},
+		{want: "not a list", handler: fixed("")},
+		{want: "not a list", handler: fixed("<html>")},
+		{want: "not a list", handler: fixed(`{"kind":"Status"}`)},
+		{want: "cut short", handler: fixed(`{"items":[{},{"meta`)},
+		{want: "cut short", handler: fixed(`{"items":[{}`)},
+		{want: "cut short", handler: fixed(`{"items":[]`)},
+		{want: "larger than 20 MiB", handler: endless(`{"items":[{"a":"`, "aaaa")},
+		{want: "larger than 20 MiB", handler: endless(`{"items":[`, "    ")},
+		{want: "more than 20000", handler: endless(`{"items":[`, "{},")},
+		{want: "max depth", handler: endless(`{"items":[`, "[")},
+		{want: "more than 100000", handler: endless(`{"items":[{"spec":{"containers":[`+containers+`]}}`, " ")},
+		{want: "302", handler: http.RedirectHandler("/elsewhere", http.StatusFound).ServeHTTP},
 	} {
 		pods, err := newRig(t, "{}", test.handler).KubeletPods(t.Context(), config.Batch{})
 		require.ErrorContains(t, err, test.want)
@@ -180,7 +196,8 @@ func TestBadRepliesAreRefused(t *testing.T) {
 func TestThePodSourceFallsBackAndListsAgain(t *testing.T) {
 	var lists atomic.Int32
 	r := newRig(t, "{}", func(w http.ResponseWriter, request *http.Request) {
-		switch query := request.URL.Query(); {
+		query := request.URL.Query()
+		switch {
 		case request.URL.Path == "/pods":
 			http.Error(w, "Forbidden", http.StatusForbidden)
 		case query.Get("fieldSelector") != "spec.nodeName=node":
@@ -195,7 +212,10 @@ func TestThePodSourceFallsBackAndListsAgain(t *testing.T) {
 	})
 	ctx, cancel := context.WithCancel(t.Context())
 	updates, done := make(chan PodUpdate), make(chan struct{})
-	go func() { NewPodSource(r.Client, config.Batch{}, "auto", updates).Run(ctx); close(done) }()
+	go func() {
+		NewPodSource(r.Client, config.Batch{}, "auto", updates).Run(ctx)
+		close(done)
+	}()
 	one := []*policy.Pod{{UID: "a"}}
 	assert.Equal(t, PodUpdate{Source: FromAPI, Pods: one, Whole: true}, <-updates)
 	assert.Equal(t, PodUpdate{Source: FromAPI}, <-updates)
@@ -218,7 +238,8 @@ func TestAnExpiredVersionIsNoFailure(t *testing.T) {
 		}
 	})
 	var listed []*Node
-	f := feed[Node, *Node, *Node]{client: r.Client, version: "old", convert: func(n *Node) *Node { return n }, replace: func(all []*Node) { listed = all }}
+	f := feed[Node, *Node, *Node]{client: r.Client, version: "old", convert: func(n *Node) *Node { return n },
+		replace: func(all []*Node) { listed = all }}
 	assert.Equal(t, http.StatusTeapot, StatusCode(f.run(t.Context())))
 	assert.Len(t, listed, 1)
 }
@@ -235,6 +256,44 @@ func TestEvictionNamesExactlyOnePod(t *testing.T) {
 	assert.Contains(t, seen.Load(), "/api/v1/namespaces/n/pods/..%2Fx%3Fy/eviction ")
 	assert.Contains(t, seen.Load(), `"deleteOptions":{"gracePeriodSeconds":2,"preconditions":{"uid":"u"}}`)
 	assert.Equal(t, 90*time.Second, new(Backoff).Next(err))
+}
+
+func TestBadKubeconfigsAreExplained(t *testing.T) {
+	const server = "clusters: [{cluster: {server: 'https://node'}}]\n"
+	for text, want := range map[string]string{
+		"":                         "names no server",
+		"{":                        "yaml",
+		"users: secret":            "a field has the wrong type",
+		strings.Repeat("#", 2<<20): "larger than 1 MiB",
+		"clusters: [{cluster: {server: a, insecure-skip-tls-verify: true}}]":   "insecure-skip-tls-verify",
+		"clusters: [{cluster: {server: a, certificate-authority-data: YQ==}}]": "holds no certificate",
+		server + "users: [{user: {auth-provider: {name: gcp}}}]":               "use an exec plugin",
+		server + "users: [{user: {tokenFile: absent}}]":                        "absent",
+		server + "users: [{user: {client-certificate-data: YQ==}}]":            "client certificate",
+	} {
+		path := t.TempDir() + "/kubeconfig"
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		_, err := NewClient(Endpoints{Kubeconfig: path}).NodeName(t.Context())
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "secret")
+	}
+}
+
+func TestARequestThatRacesWithCloseLeavesNoConnection(t *testing.T) {
+	r := newRig(t, "{}", noPods)
+	s, err := r.currentSession(t.Context())
+	require.NoError(t, err)
+	before := goleak.IgnoreCurrent()
+	r.Close()
+
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.server, nil)
+	require.NoError(t, err)
+	reply, err := r.roundTrip(s, s.api, request)
+	require.NoError(t, err)
+	_, err = io.ReadAll(reply)
+	require.NoError(t, err)
+	require.NoError(t, reply.Close())
+	assert.NoError(t, goleak.Find(before))
 }
 
 func FuzzKubeconfig(f *testing.F) {

@@ -18,12 +18,13 @@ const healthyAfter = 2 * requestTimeout
 
 // feed follows the objects of one collection that belong to this node.
 type feed[O any, P objectPointer[O], T any] struct {
-	client      *Client
-	path, field string
-	convert     func(P) T
-	replace     func([]T)
-	change      func(item T, deleted bool)
-	connected   func()
+	client    *Client
+	path      string
+	field     string // the one that holds the node's name
+	convert   func(P) T
+	replace   func([]T)
+	change    func(item T, deleted bool)
+	connected func()
 
 	version string // to resume from; empty to list again
 	backoff Backoff
@@ -43,12 +44,14 @@ func (f *feed[O, P, T]) run(ctx context.Context) error {
 		}
 	}
 	began := time.Now()
-	if err = f.watch(ctx, path); time.Since(began) > healthyAfter {
+	err = f.watch(ctx, path)
+	if time.Since(began) > healthyAfter {
 		f.backoff.Reset()
 	}
 	if StatusCode(err) == http.StatusGone {
 		// A restarted API server says this of every old version. It is no reason to wait.
-		if f.version = ""; resuming {
+		f.version = ""
+		if resuming {
 			return f.run(ctx)
 		}
 	}
@@ -67,12 +70,12 @@ func (f *feed[O, P, T]) list(ctx context.Context, path string) error {
 		return err
 	}
 	defer reply.Close()
-	items, version, err := decodeList(reply, f.convert)
+	listed, err := decodeList(reply, f.convert)
 	if err != nil {
 		return fmt.Errorf("list %s: %w", f.path, cmp.Or(ctx.Err(), err))
 	}
-	f.version = version
-	f.replace(items)
+	f.version = listed.version
+	f.replace(listed.items)
 	return nil
 }
 
@@ -80,21 +83,28 @@ func (f *feed[O, P, T]) watch(ctx context.Context, path string) error {
 	seconds := 300 + rand.N(300)
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+requestTimeout)
 	defer cancel()
-	path += fmt.Sprintf("&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d&resourceVersion=%s", seconds, url.QueryEscape(f.version))
+	path += fmt.Sprintf("&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", seconds)
+	path += "&resourceVersion=" + url.QueryEscape(f.version)
 	reply, err := f.client.open(ctx, http.MethodGet, path, "", nil)
 	if err != nil {
 		return err
 	}
 	defer reply.Close()
 	f.connected()
-	for events := newStream(reply); ; {
+	return f.readEvents(newStream(reply))
+}
+
+func (f *feed[O, P, T]) readEvents(events *stream) error {
+	for {
 		var event struct {
 			Type   string
 			Object json.RawMessage
 		}
-		if _, err := events.next(&event); errors.Is(err, io.EOF) {
+		_, err := events.next(&event)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("watch %s: %w", f.path, err)
 		}
 		if event.Type == "ERROR" {
@@ -114,10 +124,21 @@ func (f *feed[O, P, T]) watch(ctx context.Context, path string) error {
 
 // Follow watches the object in a cluster-scoped collection that is named after this node, until the context ends.
 // It calls update with nil while there is no such object, and health with nil whenever the watch is up.
-func Follow[O any, P objectPointer[O]](ctx context.Context, client *Client, path string, update func(P), health func(error)) {
+func Follow[O any, P objectPointer[O]](
+	ctx context.Context, client *Client, path string, update func(P), health func(error),
+) {
 	f := feed[O, P, P]{
-		client: client, path: path, field: "metadata.name", convert: func(item P) P { return item },
-		replace:   func(items []P) { update(append(items, nil)[0]) },
+		client:  client,
+		path:    path,
+		field:   "metadata.name",
+		convert: func(item P) P { return item },
+		replace: func(items []P) {
+			var item P
+			if len(items) > 0 {
+				item = items[0]
+			}
+			update(item)
+		},
 		connected: func() { health(nil) },
 		change: func(item P, deleted bool) {
 			if deleted {
@@ -127,7 +148,8 @@ func Follow[O any, P objectPointer[O]](ctx context.Context, client *Client, path
 		},
 	}
 	for ctx.Err() == nil {
-		if err := f.run(ctx); err != nil && ctx.Err() == nil {
+		err := f.run(ctx)
+		if err != nil && ctx.Err() == nil {
 			health(err)
 			sleep(ctx, f.backoff.Next(err), nil)
 		}

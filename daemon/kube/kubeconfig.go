@@ -65,33 +65,46 @@ func readKubeconfig(path string) (*kubeconfig, error) {
 	return config, nil
 }
 
+// entry is an item of any of a kubeconfig's three lists.
+type entry struct {
+	Name    string
+	Cluster cluster
+	User    user
+	Context struct{ Cluster, User string }
+}
+
+// findEntry takes a sole entry for the one that is meant, if none is named.
+func findEntry(entries []entry, name string) entry {
+	if name == "" && len(entries) == 1 {
+		return entries[0]
+	}
+	for _, each := range entries {
+		if each.Name == name {
+			return each
+		}
+	}
+	return entry{}
+}
+
 func parseKubeconfig(text []byte) (*kubeconfig, error) {
-	type named struct {
-		Name    string
-		Cluster cluster
-		User    user
-		Context struct{ Cluster, User string }
-	}
 	var file struct {
-		Current                   string `yaml:"current-context"`
-		Contexts, Clusters, Users []named
+		Current  string `yaml:"current-context"`
+		Contexts []entry
+		Clusters []entry
+		Users    []entry
 	}
-	var mistyped *yaml.TypeError
-	if err := yaml.Unmarshal(text, &file); errors.As(err, &mistyped) {
+	err := yaml.Unmarshal(text, &file)
+	if _, mistyped := errors.AsType[*yaml.TypeError](err); mistyped {
 		return nil, errors.New("a field has the wrong type") // the library's text would quote it, and it may be a secret
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	find := func(list []named, name string) named {
-		for _, each := range list {
-			if each.Name == name || (name == "" && len(list) == 1) {
-				return each
-			}
-		}
-		return named{}
+	context := findEntry(file.Contexts, file.Current).Context
+	config := &kubeconfig{
+		cluster: findEntry(file.Clusters, context.Cluster).Cluster,
+		user:    findEntry(file.Users, context.User).User,
 	}
-	context := find(file.Contexts, file.Current).Context
-	config := &kubeconfig{cluster: find(file.Clusters, context.Cluster).Cluster, user: find(file.Users, context.User).User}
 	switch {
 	case config.cluster.Server == "":
 		return nil, errors.New("the current context names no server")

@@ -22,28 +22,39 @@ import (
 // node. The former names no address and is never renewed, so the standard checks would refuse it.
 func (c *Client) kubeletTLS(authorities *x509.CertPool, nodeName string) *tls.Config {
 	verify := func(state tls.ConnectionState) error {
-		leaf := state.PeerCertificates[0]
-		text, _ := os.ReadFile(c.endpoints.KubeletCertificate) // absent when the CA signed it
-		if block, _ := pem.Decode(text); block != nil && bytes.Equal(block.Bytes, leaf.Raw) {
+		if c.isKubeletsOwn(state.PeerCertificates[0]) {
 			return nil
 		}
-		err := errors.New("there is no cluster CA")
-		if authorities != nil {
-			options := x509.VerifyOptions{Roots: authorities, Intermediates: x509.NewCertPool(), DNSName: nodeName}
-			for _, intermediate := range state.PeerCertificates[1:] {
-				options.Intermediates.AddCert(intermediate)
-			}
-			if address, _ := url.Parse(c.endpoints.KubeletURL); address != nil && leaf.VerifyHostname(nodeName) != nil {
-				options.DNSName = address.Hostname()
-			}
-			_, err = leaf.Verify(options)
-		}
-		if err != nil {
+		if err := c.verifyIssued(state.PeerCertificates, authorities, nodeName); err != nil {
 			return fmt.Errorf("kubelet's certificate is not the one in %s, and %w", c.endpoints.KubeletCertificate, err)
 		}
 		return nil
 	}
 	return &tls.Config{InsecureSkipVerify: true, VerifyConnection: verify} // verify does the checking
+}
+
+func (c *Client) isKubeletsOwn(leaf *x509.Certificate) bool {
+	text, _ := os.ReadFile(c.endpoints.KubeletCertificate) // absent when the CA signed it
+	block, _ := pem.Decode(text)
+	return block != nil && bytes.Equal(block.Bytes, leaf.Raw)
+}
+
+// verifyIssued checks that the cluster's CA signed the chain for the node's name, or else for kubelet's address.
+func (c *Client) verifyIssued(chain []*x509.Certificate, authorities *x509.CertPool, nodeName string) error {
+	if authorities == nil {
+		return errors.New("there is no cluster CA")
+	}
+	leaf := chain[0]
+	options := x509.VerifyOptions{Roots: authorities, Intermediates: x509.NewCertPool(), DNSName: nodeName}
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	address, err := url.Parse(c.endpoints.KubeletURL)
+	if err == nil && leaf.VerifyHostname(nodeName) != nil {
+		options.DNSName = address.Hostname()
+	}
+	_, err = leaf.Verify(options)
+	return err
 }
 
 // KubeletPods fetches kubelet's /pods.
@@ -54,7 +65,8 @@ func (c *Client) KubeletPods(ctx context.Context, batch config.Batch) ([]*policy
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(c.endpoints.KubeletURL, "/")+"/pods", nil)
+	address := strings.TrimSuffix(c.endpoints.KubeletURL, "/") + "/pods"
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -63,9 +75,9 @@ func (c *Client) KubeletPods(ctx context.Context, batch config.Batch) ([]*policy
 		return nil, err
 	}
 	defer reply.Close()
-	pods, _, err := decodeList(reply, func(o *podObject) *policy.Pod { return o.toPod(batch, FromKubelet) })
+	listed, err := decodeList(reply, func(o *podObject) *policy.Pod { return o.toPod(batch, FromKubelet) })
 	if err != nil {
 		return nil, fmt.Errorf("kubelet's /pods: %w", cmp.Or(ctx.Err(), err))
 	}
-	return pods, nil
+	return listed.items, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 )
 
 // Permission is one thing that an identity may be allowed to do.
@@ -18,12 +17,21 @@ type Permission struct {
 
 // Check asks the API server whether the identity has a permission, and names it if not.
 func (c *Client) Check(ctx context.Context, permission Permission) error {
+	const path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+	question := map[string]any{"spec": map[string]any{"resourceAttributes": permission}}
 	var review struct{ Status struct{ Allowed bool } }
-	err := c.Send(ctx, http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", JSON,
-		map[string]any{"spec": map[string]any{"resourceAttributes": permission}}, &review)
-	if err == nil && !review.Status.Allowed {
-		resource := strings.Trim(permission.Resource+"/"+permission.Subresource, "/")
-		return fmt.Errorf("missing permission: %s on %s", permission.Verb, strings.Trim(resource+"."+permission.Group, "."))
+	if err := c.Send(ctx, http.MethodPost, path, JSON, question, &review); err != nil {
+		return err
 	}
-	return err
+	if review.Status.Allowed {
+		return nil
+	}
+	resource := permission.Resource
+	if permission.Subresource != "" {
+		resource += "/" + permission.Subresource
+	}
+	if permission.Group != "" {
+		resource += "." + permission.Group
+	}
+	return fmt.Errorf("missing permission: %s on %s", permission.Verb, resource)
 }

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -45,8 +44,11 @@ type containerStatus struct {
 	ContainerID string `json:"containerID"`
 }
 
-// maxContainers bounds what one pod can make ebbd hold.
-const maxContainers = 256
+// These bound what one pod can make ebbd hold.
+const (
+	maxContainers = 256
+	maxNUMANodes  = 64
+)
 
 var koordinatorClasses = []string{"LSE", "LSR", "LS", "BE", "SYSTEM"}
 
@@ -64,9 +66,12 @@ func (r podReader) note(what string, err error) {
 
 // toPod keeps what policy needs.
 func (o *podObject) toPod(batch config.Batch, source Source) *policy.Pod {
-	r, meta := podReader{o, batch}, &o.Metadata
+	meta := &o.Metadata
 	pod := &policy.Pod{
-		UID: meta.UID, Namespace: meta.Namespace, Name: meta.Name, Priority: o.Spec.Priority,
+		UID:           meta.UID,
+		Namespace:     meta.Namespace,
+		Name:          meta.Name,
+		Priority:      o.Spec.Priority,
 		Marker:        max(marker(batch.Labels, meta.Labels), marker(batch.Annotations, meta.Annotations)),
 		PriorityClass: meta.Labels["koordinator.sh/priority-class"],
 		Finished:      o.Status.Phase == "Succeeded" || o.Status.Phase == "Failed",
@@ -76,14 +81,21 @@ func (o *podObject) toPod(batch config.Batch, source Source) *policy.Pod {
 		pod.Class = class
 	}
 	for _, owner := range meta.OwnerReferences {
-		pod.DaemonSet = pod.DaemonSet || owner.Kind == "DaemonSet"
+		if owner.Kind == "DaemonSet" {
+			pod.DaemonSet = true
+		}
 	}
-	// Kubelet overwrites config.source, so only there can it be trusted.
-	if _, pod.Mirror = meta.Annotations["kubernetes.io/config.mirror"]; pod.Mirror {
-		pod.UID, pod.Static = meta.Annotations["kubernetes.io/config.mirror"], true
+	if staticUID, isMirror := meta.Annotations["kubernetes.io/config.mirror"]; isMirror {
+		pod.UID = staticUID
+		pod.Mirror = true
+		pod.Static = true
 	} else if source == FromKubelet {
-		pod.Static = cmp.Or(meta.Annotations["kubernetes.io/config.source"], "api") != "api"
+		// Kubelet overwrites config.source, so only there can it be trusted.
+		origin := meta.Annotations["kubernetes.io/config.source"]
+		pod.Static = origin != "" && origin != "api"
 	}
+
+	r := podReader{podObject: o, batch: batch}
 	r.readEvictionPolicy(pod)
 	r.readPin(pod)
 	r.readContainers(pod)
@@ -97,11 +109,14 @@ func marker(markers []string, values map[string]string) policy.Marker {
 	found := policy.Unmarked
 	for _, each := range markers {
 		key, want, _ := strings.Cut(each, "=")
-		if value, has := values[key]; has && value == want {
-			return policy.MarkedBatch
-		} else if has {
-			found = policy.MarkedOther
+		value, has := values[key]
+		if !has {
+			continue
 		}
+		if value == want {
+			return policy.MarkedBatch
+		}
+		found = policy.MarkedOther
 	}
 	return found
 }
@@ -118,7 +133,8 @@ func (r podReader) annotation(key string, into any) bool {
 // readEvictionPolicy follows Koordinator, where an unreadable list allows no evictor.
 func (r podReader) readEvictionPolicy(pod *policy.Pod) {
 	var allowed []string
-	pod.RefusesEviction = r.annotation("koordinator.sh/eviction-policy", &allowed) && !slices.Contains(allowed, "BEMemoryEvict")
+	hasPolicy := r.annotation("koordinator.sh/eviction-policy", &allowed)
+	pod.RefusesEviction = hasPolicy && !slices.Contains(allowed, "BEMemoryEvict")
 }
 
 func (r podReader) readPin(pod *policy.Pod) {
@@ -131,7 +147,7 @@ func (r podReader) readPin(pod *policy.Pod) {
 	}
 	r.annotation("scheduling.koordinator.sh/resource-status", &status)
 	pod.Pin = status.CPUSet
-	for _, numa := range status.NUMANodeResources[:min(len(status.NUMANodeResources), 64)] {
+	for _, numa := range status.NUMANodeResources[:min(len(status.NUMANodeResources), maxNUMANodes)] {
 		if numa.Resources["cpu"] != "" || numa.Resources[BatchCPU] != "" {
 			pod.NUMANodes = append(pod.NUMANodes, numa.Node)
 		}
@@ -144,29 +160,35 @@ func (r podReader) readContainers(pod *policy.Pod) {
 	r.annotation("node.koordinator.sh/extended-resource-spec", &annotated)
 	ids := map[string]string{}
 	for _, status := range slices.Concat(r.Status.InitContainerStatuses, r.Status.ContainerStatuses) {
-		_, ids[status.Name], _ = strings.Cut(status.ContainerID, "://")
+		_, id, _ := strings.Cut(status.ContainerID, "://")
+		ids[status.Name] = id
 	}
 
 	var claims policy.Pod
 	for i, spec := range specs {
 		c := policy.Container{Name: spec.Name, ID: ids[spec.Name]}
 		if i < len(r.Spec.InitContainers) {
-			if c.Role = policy.Init; spec.RestartPolicy == "Always" {
+			c.Role = policy.Init
+			if spec.RestartPolicy == "Always" {
 				c.Role = policy.Sidecar
 			}
 		}
 		c.Native = r.resources(spec.Resources, ResourceList.Native)
-		if c.Batch = r.resources(spec.Resources, r.batchAmounts); c.Batch == (policy.Resources{}) {
+		c.Batch = r.resources(spec.Resources, r.batchAmounts)
+		if c.Batch == (policy.Resources{}) {
 			c.Batch = r.resources(annotated.Containers[spec.Name], ResourceList.Batch)
 		}
 		pod.Containers = append(pod.Containers, c)
-		claims.Containers = append(claims.Containers, policy.Container{Role: c.Role, Batch: r.resources(spec.Resources, ResourceList.Batch)})
+
+		claim := policy.Container{Role: c.Role, Batch: r.resources(spec.Resources, ResourceList.Batch)}
+		claims.Containers = append(claims.Containers, claim)
 	}
 	pod.Claim = claims.Request()
 	pod.PodLevel = r.resources(r.Spec.Resources, ResourceList.Native)
 	pod.Overhead = r.resources(requirements{Requests: r.Spec.Overhead}, ResourceList.Native).Request
 	if len(pod.Containers) > maxContainers {
-		r.note("containers", fmt.Errorf("%d are more than %d, so the pod is limited as a whole", len(pod.Containers), maxContainers))
+		err := fmt.Errorf("%d are more than %d, so the pod is limited as a whole", len(pod.Containers), maxContainers)
+		r.note("containers", err)
 		pod.Fold()
 	}
 }
@@ -179,7 +201,10 @@ func (r podReader) resources(given requirements, amounts func(ResourceList) (pol
 	return policy.Resources{Request: request, Limit: limit}
 }
 
-func (r podReader) batchAmounts(list ResourceList) (policy.Amounts, error) {
-	return list.amounts(append([]string{BatchCPU}, r.batch.MillicoreResources...), r.batch.CoreResources,
-		append([]string{BatchMemory}, r.batch.MemoryResources...))
+func (r podReader) batchAmounts(given ResourceList) (policy.Amounts, error) {
+	return given.amounts(resourceNames{
+		millicores: append([]string{BatchCPU}, r.batch.MillicoreResources...),
+		cores:      r.batch.CoreResources,
+		memory:     append([]string{BatchMemory}, r.batch.MemoryResources...),
+	})
 }

@@ -14,8 +14,9 @@ type Quantity string
 
 // UnmarshalJSON also takes a bare number.
 func (q *Quantity) UnmarshalJSON(text []byte) error {
-	if *q = Quantity(strings.Trim(string(text), `"`)); string(text) == "null" {
-		*q = ""
+	*q = ""
+	if string(text) != "null" {
+		*q = Quantity(strings.Trim(string(text), `"`))
 	}
 	return nil
 }
@@ -29,9 +30,13 @@ func (q Quantity) Milli() (int64, error) { return q.scaled(3) }
 // maxQuantityLength bounds the arithmetic. The API server's own forms are a quarter as long.
 const maxQuantityLength = 100
 
-var suffixPowers = map[string]struct{ ten, two int64 }{
-	"n": {-9, 0}, "u": {-6, 0}, "m": {-3, 0}, "": {}, "k": {3, 0}, "M": {6, 0}, "G": {9, 0}, "T": {12, 0}, "P": {15, 0}, "E": {18, 0},
-	"Ki": {0, 10}, "Mi": {0, 20}, "Gi": {0, 30}, "Ti": {0, 40}, "Pi": {0, 50}, "Ei": {0, 60},
+// powers say what a suffix multiplies by.
+type powers struct{ ten, two int64 }
+
+var suffixPowers = map[string]powers{
+	"n": {ten: -9}, "u": {ten: -6}, "m": {ten: -3}, "": {},
+	"k": {ten: 3}, "M": {ten: 6}, "G": {ten: 9}, "T": {ten: 12}, "P": {ten: 15}, "E": {ten: 18},
+	"Ki": {two: 10}, "Mi": {two: 20}, "Gi": {two: 30}, "Ti": {two: 40}, "Pi": {two: 50}, "Ei": {two: 60},
 }
 
 func (q Quantity) scaled(powerOfTen int64) (int64, error) {
@@ -42,35 +47,60 @@ func (q Quantity) scaled(powerOfTen int64) (int64, error) {
 	if !negative {
 		text = strings.TrimPrefix(text, "+")
 	}
-	suffix := strings.TrimLeft(text, "0123456789.")
-	whole, fraction, _ := strings.Cut(text[:len(text)-len(suffix)], ".")
-	powers, valid := suffixPowers[suffix]
-	if !valid && (suffix[0] == 'e' || suffix[0] == 'E') {
-		exponent, err := strconv.ParseInt(suffix[1:], 10, 32)
-		powers.ten, valid = min(max(exponent, -2*maxQuantityLength), 2*maxQuantityLength), err == nil
-	}
-	number := new(big.Int)
-	if valid = valid && len(text) <= maxQuantityLength; valid {
-		_, valid = number.SetString(whole+fraction, 10)
-	}
+	number, scale, valid := parseUnsigned(text)
 	if !valid {
 		return 0, fmt.Errorf("%.30q is not a quantity", string(q))
 	}
-
-	number.Lsh(number, uint(powers.two))
-	exponent := powers.ten + powerOfTen - int64(len(fraction))
-	factor := new(big.Int).Exp(big.NewInt(10), big.NewInt(max(exponent, -exponent)), nil)
-	if exponent >= 0 {
-		number.Mul(number, factor)
-	} else if _, remainder := number.QuoRem(number, factor, new(big.Int)); remainder.Sign() > 0 {
-		number.Add(number, big.NewInt(1))
-	}
-	switch {
-	case negative:
+	if negative {
 		return 0, nil
-	case !number.IsInt64():
+	}
+	scale.ten += powerOfTen
+	scale.applyRoundingUp(number)
+	if !number.IsInt64() {
 		return policy.Unlimited, nil
-	default:
-		return number.Int64(), nil
+	}
+	return number.Int64(), nil
+}
+
+// parseUnsigned splits "1.5Gi" into the digits 15 and the powers that they are to be multiplied by.
+func parseUnsigned(text string) (digits *big.Int, scale powers, valid bool) {
+	if len(text) > maxQuantityLength {
+		return nil, powers{}, false
+	}
+	suffix := strings.TrimLeft(text, "0123456789.")
+	scale, valid = parseSuffix(suffix)
+	if !valid {
+		return nil, powers{}, false
+	}
+	whole, fraction, _ := strings.Cut(strings.TrimSuffix(text, suffix), ".")
+	scale.ten -= int64(len(fraction))
+	digits, valid = new(big.Int).SetString(whole+fraction, 10)
+	return digits, scale, valid
+}
+
+func parseSuffix(suffix string) (scale powers, valid bool) {
+	if named, isNamed := suffixPowers[suffix]; isNamed {
+		return named, true
+	}
+	if suffix[0] != 'e' && suffix[0] != 'E' {
+		return powers{}, false
+	}
+	exponent, err := strconv.ParseInt(suffix[1:], 10, 32)
+	// Beyond this, any digits come to 1 or overflow.
+	const maxExponent = 2 * maxQuantityLength
+	return powers{ten: min(max(exponent, -maxExponent), maxExponent)}, err == nil
+}
+
+func (p powers) applyRoundingUp(number *big.Int) {
+	number.Lsh(number, uint(p.two))
+	factor := new(big.Int).Exp(big.NewInt(10), big.NewInt(max(p.ten, -p.ten)), nil)
+	if p.ten >= 0 {
+		number.Mul(number, factor)
+		return
+	}
+	var remainder big.Int
+	number.QuoRem(number, factor, &remainder)
+	if remainder.Sign() > 0 {
+		number.Add(number, big.NewInt(1))
 	}
 }

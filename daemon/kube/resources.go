@@ -19,26 +19,35 @@ type ResourceList map[string]Quantity
 
 // Native returns cpu and memory.
 func (r ResourceList) Native() (policy.Amounts, error) {
-	return r.amounts(nil, []string{"cpu"}, []string{"memory"})
+	return r.amounts(resourceNames{cores: []string{"cpu"}, memory: []string{"memory"}})
 }
 
 // Batch returns batch-cpu and batch-memory.
 func (r ResourceList) Batch() (policy.Amounts, error) {
-	return r.amounts([]string{BatchCPU}, nil, []string{BatchMemory})
+	return r.amounts(resourceNames{millicores: []string{BatchCPU}, memory: []string{BatchMemory}})
 }
 
-// amounts takes the first name of each kind that has a value.
-func (r ResourceList) amounts(millicores, cores, memory []string) (policy.Amounts, error) {
+// resourceNames lists the resources that count, by their unit.
+type resourceNames struct{ millicores, cores, memory []string }
+
+func (r ResourceList) amounts(names resourceNames) (policy.Amounts, error) {
+	millicores, millicoresErr := r.first(names.millicores, Quantity.Value)
+	fromCores, coresErr := r.first(names.cores, Quantity.Milli)
+	memory, memoryErr := r.first(names.memory, Quantity.Value)
+	amounts := policy.Amounts{CPU: policy.Millicores(cmp.Or(millicores, fromCores)), Memory: policy.Bytes(memory)}
+	return amounts, errors.Join(millicoresErr, coresErr, memoryErr)
+}
+
+// first returns the first value that is not zero, and an error for each that cannot be read.
+func (r ResourceList) first(names []string, parse func(Quantity) (int64, error)) (int64, error) {
+	var found int64
 	var errs []error
-	first := func(names []string, parse func(Quantity) (int64, error)) (found int64) {
-		for _, name := range names {
-			value, err := parse(r[name])
-			if found = cmp.Or(found, value); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", name, err))
-			}
+	for _, name := range names {
+		value, err := parse(r[name])
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", name, err))
 		}
-		return found
+		found = cmp.Or(found, value)
 	}
-	cpu := cmp.Or(first(millicores, Quantity.Value), first(cores, Quantity.Milli))
-	return policy.Amounts{CPU: policy.Millicores(cpu), Memory: policy.Bytes(first(memory, Quantity.Value))}, errors.Join(errs...)
+	return found, errors.Join(errs...)
 }

@@ -42,11 +42,19 @@ const (
 	kubeletPoll = time.Minute
 	// A fetch costs kubelet and ebbd about the same, and grows with the pods. Pausing in proportion bounds both.
 	minFetchPause = 10 * time.Millisecond
+	// After a failure, not even Hasten brings the next try sooner.
+	minRetryPause = 200 * time.Millisecond
 )
 
 // NewPodSource does no I/O.
 func NewPodSource(client *Client, batch config.Batch, only string, updates chan<- PodUpdate) *PodSource {
-	return &PodSource{client, batch, Source(only), updates, make(chan struct{}, 1)}
+	return &PodSource{
+		client:  client,
+		batch:   batch,
+		only:    Source(only),
+		updates: updates,
+		wanted:  make(chan struct{}, 1),
+	}
 }
 
 // Hasten asks for a fresh list soon. Calls that come together cause one fetch.
@@ -54,53 +62,73 @@ func (s *PodSource) Hasten() { mailbox.Offer(s.wanted, struct{}{}) }
 
 // Run feeds updates until the context ends.
 func (s *PodSource) Run(ctx context.Context) {
-	watch := feed[podObject, *podObject, *policy.Pod]{
-		client: s.client, path: "/api/v1/pods", field: "spec.nodeName",
-		convert: func(o *podObject) *policy.Pod { return o.toPod(s.batch, FromAPI) },
-		replace: func(pods []*policy.Pod) {
-			mailbox.Deliver(ctx, s.updates, PodUpdate{Source: FromAPI, Pods: pods, Whole: true})
-		},
-		connected: func() { mailbox.Deliver(ctx, s.updates, PodUpdate{Source: FromAPI}) },
-		change: func(pod *policy.Pod, deleted bool) {
-			mailbox.Deliver(ctx, s.updates, PodUpdate{Source: FromAPI, Pods: []*policy.Pod{pod}, Deleted: deleted})
-		},
-	}
+	watch := s.newFeed(ctx)
+	asksKubelet := s.only != FromAPI
+	asksAPI := s.only == FromAPI || (s.only != FromKubelet && s.client.HasAPI())
 	for ctx.Err() == nil {
-		began := time.Now()
 		var kubeletErr, apiErr error
-		if s.only != FromAPI {
-			if kubeletErr = s.fetch(ctx); kubeletErr == nil {
+		if asksKubelet {
+			kubeletErr = s.pollKubelet(ctx)
+			if kubeletErr == nil {
 				watch.version = ""
 				watch.backoff.Reset()
-				sleep(ctx, max(minFetchPause, 2*time.Since(began)), nil)
-				sleep(ctx, kubeletPoll, s.wanted)
 				continue
 			}
 		}
 		// Kubelet is asked again each time the watch ends, which is every five to ten minutes.
-		if s.only == FromAPI || (s.only != FromKubelet && s.client.HasAPI()) {
-			if apiErr = watch.run(ctx); apiErr == nil {
+		if asksAPI {
+			apiErr = watch.run(ctx)
+			if apiErr == nil {
 				continue
 			}
 		}
 		if kubeletErr != nil && apiErr != nil && kubeletErr.Error() == apiErr.Error() {
 			kubeletErr = nil // the credentials failed both
 		}
-		mailbox.Deliver(ctx, s.updates, PodUpdate{Err: errors.Join(kubeletErr, apiErr)})
-		// A new pod's cgroup is a sign that the servers are back, unless one of them asked for a pause.
-		pause, wake := watch.backoff.Next(apiErr), s.wanted
-		if StatusCode(apiErr) == http.StatusTooManyRequests {
-			wake = nil
-		}
-		sleep(ctx, 200*time.Millisecond, nil)
-		sleep(ctx, pause, wake)
+		s.deliver(ctx, PodUpdate{Err: errors.Join(kubeletErr, apiErr)})
+		s.awaitRetry(ctx, &watch.backoff, apiErr)
 	}
 }
 
-func (s *PodSource) fetch(ctx context.Context) error {
-	pods, err := s.client.KubeletPods(ctx, s.batch)
-	if err == nil {
-		mailbox.Deliver(ctx, s.updates, PodUpdate{Source: FromKubelet, Pods: pods, Whole: true})
+func (s *PodSource) newFeed(ctx context.Context) *feed[podObject, *podObject, *policy.Pod] {
+	return &feed[podObject, *podObject, *policy.Pod]{
+		client:  s.client,
+		path:    "/api/v1/pods",
+		field:   "spec.nodeName",
+		convert: func(o *podObject) *policy.Pod { return o.toPod(s.batch, FromAPI) },
+		replace: func(pods []*policy.Pod) {
+			s.deliver(ctx, PodUpdate{Source: FromAPI, Pods: pods, Whole: true})
+		},
+		connected: func() { s.deliver(ctx, PodUpdate{Source: FromAPI}) },
+		change: func(pod *policy.Pod, deleted bool) {
+			s.deliver(ctx, PodUpdate{Source: FromAPI, Pods: []*policy.Pod{pod}, Deleted: deleted})
+		},
 	}
-	return err
+}
+
+// pollKubelet delivers one list, and then waits until the next is due.
+func (s *PodSource) pollKubelet(ctx context.Context) error {
+	began := time.Now()
+	pods, err := s.client.KubeletPods(ctx, s.batch)
+	if err != nil {
+		return err
+	}
+	s.deliver(ctx, PodUpdate{Source: FromKubelet, Pods: pods, Whole: true})
+	sleep(ctx, max(minFetchPause, 2*time.Since(began)), nil)
+	sleep(ctx, kubeletPoll, s.wanted)
+	return nil
+}
+
+// awaitRetry takes a new pod's cgroup for a sign that the servers are back, unless the API server asked for a pause.
+func (s *PodSource) awaitRetry(ctx context.Context, backoff *Backoff, apiErr error) {
+	wake := s.wanted
+	if StatusCode(apiErr) == http.StatusTooManyRequests {
+		wake = nil
+	}
+	sleep(ctx, minRetryPause, nil)
+	sleep(ctx, backoff.Next(apiErr), wake)
+}
+
+func (s *PodSource) deliver(ctx context.Context, update PodUpdate) {
+	mailbox.Deliver(ctx, s.updates, update)
 }
