@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/host"
@@ -36,6 +38,7 @@ type Agent struct {
 	client   *kube.Client
 	board    *health.Board
 	sysfs    string
+	proc     string
 	writes   bool
 	layouts  chan Layout
 	usages   chan Usage
@@ -48,6 +51,7 @@ func NewAgent(client *kube.Client, board *health.Board, sysfs string, writes boo
 		client:   client,
 		board:    board,
 		sysfs:    sysfs,
+		proc:     procfs.DefaultMountPoint,
 		writes:   writes,
 		layouts:  make(chan Layout, 1),
 		usages:   make(chan Usage, 1),
@@ -67,15 +71,20 @@ func (a *Agent) Settings() <-chan config.Overlay { return a.settings }
 // Run works until the context ends.
 func (a *Agent) Run(ctx context.Context) {
 	var workers sync.WaitGroup
-	metrics, topologies := make(chan *nodeMetric, 1), make(chan *resourceTopology, 1)
+	metrics := make(chan *nodeMetric, 1)
+	topologies := make(chan *resourceTopology, 1)
 	workers.Go(func() {
-		kube.Follow(ctx, a.client, sloPath, a.adopt, a.access("NodeSLO"))
+		kube.Follow(ctx, a.client, sloPath, a.adopt, func(err error) { a.setAccess("NodeSLO", err) })
 	})
 	workers.Go(func() {
-		kube.Follow(ctx, a.client, metricPath, func(m *nodeMetric) { mailbox.Offer(metrics, m) }, a.access("NodeMetric"))
+		kube.Follow(ctx, a.client, metricPath,
+			func(metric *nodeMetric) { mailbox.Offer(metrics, metric) },
+			func(err error) { a.setAccess("NodeMetric", err) })
 	})
 	workers.Go(func() {
-		kube.Follow(ctx, a.client, topologyPath, func(t *resourceTopology) { mailbox.Offer(topologies, t) }, a.access("NodeResourceTopology"))
+		kube.Follow(ctx, a.client, topologyPath,
+			func(current *resourceTopology) { mailbox.Offer(topologies, current) },
+			func(err error) { a.setAccess("NodeResourceTopology", err) })
 	})
 	workers.Go(func() { a.reportUsage(ctx, metrics) })
 	workers.Go(func() { a.reportTopology(ctx, topologies) })
@@ -85,19 +94,20 @@ func (a *Agent) Run(ctx context.Context) {
 // adopt keeps the last good settings if the NodeSLO cannot be read.
 func (a *Agent) adopt(slo *nodeSLO) {
 	if slo != nil && slo.Fault != nil {
-		a.access("NodeSLO's fields")(slo.Fault)
+		a.setAccess("NodeSLO's fields", slo.Fault)
 		return
 	}
-	a.access("NodeSLO's fields")(nil)
+	a.setAccess("NodeSLO's fields", nil)
 	a.board.Set(health.KoordinatorExtra, slo.unsupported())
 	mailbox.Offer(a.settings, slo.overlay())
 }
 
-func (a *Agent) access(part string) func(error) {
-	return func(err error) { a.board.SetPart(health.KoordinatorAPI, part, describe(part, err)) }
+// setAccess raises one part's problem with the API server, or ends it if err is nil.
+func (a *Agent) setAccess(part string, err error) {
+	a.board.SetPart(health.KoordinatorAPI, part, wrap(part, err))
 }
 
-func describe(part string, err error) error {
+func wrap(part string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -16,7 +16,6 @@ import (
 func (l Layout) describe(sysfs, basicInfo string) *resourceTopology {
 	division, _ := l.Divide() // the loop reports a bad annotation
 	want := &resourceTopology{TopologyPolicies: []string{l.topologyPolicy()}}
-	systemQoS := l.Node.Metadata.Annotations[systemQoSKey]
 	want.Metadata.Annotations = map[string]string{
 		report.TopologyAnnotation:                   report.Topology(l.Machine),
 		prefix + "cpu-shared-pools":                 l.pools(division.Pools.Shared),
@@ -25,37 +24,45 @@ func (l Layout) describe(sysfs, basicInfo string) *resourceTopology {
 		"kubelet.koordinator.sh/cpu-manager-policy": l.cpuManagerPolicy(),
 		prefix + "cpu-basic-info":                   basicInfo,
 		reservationKey:                              report.ToJSON(division.reservation),
-		systemQoSKey:                                cmp.Or(systemQoS, "{}"),
+		systemQoSKey:                                cmp.Or(l.Node.Metadata.Annotations[systemQoSKey], "{}"),
 	}
 	want.Metadata.Labels = map[string]string{}
-	var share policy.Amounts
-	nodes := l.numaNodes()
-	if label, has := l.Node.Metadata.Labels[numaReservationLabel]; has {
-		if want.Metadata.Labels[numaReservationLabel] = label; label == "true" {
-			share = l.Node.Reserved().DividedBy(len(nodes))
-		}
+	label, hasLabel := l.Node.Metadata.Labels[numaReservationLabel]
+	if hasLabel {
+		want.Metadata.Labels[numaReservationLabel] = label
 	}
-	for _, node := range nodes {
-		cpus := l.Machine.Select(func(cpu topology.CPU) bool { return cpu.Node == node })
-		size := policy.Amounts{CPU: policy.Millicores(cpus.Len()) * policy.OneCPU, Memory: l.nodeMemory(sysfs, node)}.Minus(share)
-		var resources []any
-		for _, each := range [][2]string{{"cpu", cpuQuantity(size.CPU)}, {"hugepages-1Gi", "0"}, {"hugepages-2Mi", "0"}, {"memory", memoryQuantity(size.Memory)}} {
-			resources = append(resources, object{"name": each[0], "capacity": each[1], "allocatable": each[1], "available": each[1]})
-		}
-		want.Zones = append(want.Zones, object{"name": "node-" + strconv.Itoa(node), "type": "Node", "resources": resources})
-	}
+	want.Zones = l.zones(sysfs, label == "true")
 	return want
 }
 
-func cpuQuantity(cpu policy.Millicores) string {
-	if cpu%policy.OneCPU == 0 {
-		return strconv.FormatInt(int64(cpu/policy.OneCPU), 10)
+// zones describes each NUMA node. With reserve, what kubelet keeps back is taken from them in equal parts.
+func (l Layout) zones(sysfs string, reserve bool) []object {
+	nodes := l.numaNodes()
+	var reserved policy.Amounts
+	if reserve {
+		reserved = l.Node.Reserved().DividedBy(len(nodes))
 	}
-	return cpu.String()
+	var zones []object
+	for _, node := range nodes {
+		cpus := l.Machine.Select(func(cpu topology.CPU) bool { return cpu.Node == node })
+		size := policy.Amounts{CPU: policy.Millicores(cpus.Len()) * policy.OneCPU, Memory: l.nodeMemory(sysfs, node)}
+		size = size.Minus(reserved)
+		zones = append(zones, object{
+			"name": "node-" + strconv.Itoa(node),
+			"type": "Node",
+			"resources": []any{
+				zoneResource("cpu", cpuQuantity(size.CPU)),
+				zoneResource("hugepages-1Gi", "0"),
+				zoneResource("hugepages-2Mi", "0"),
+				zoneResource("memory", memoryQuantity(size.Memory)),
+			},
+		})
+	}
+	return zones
 }
 
-func memoryQuantity(memory policy.Bytes) string {
-	return strconv.FormatInt(int64(memory>>10), 10) + "Ki"
+func zoneResource(name, quantity string) object {
+	return object{"name": name, "capacity": quantity, "allocatable": quantity, "available": quantity}
 }
 
 func (l Layout) numaNodes() (nodes []int) {
@@ -83,9 +90,11 @@ func (l Layout) pools(shared topology.CPUSet) string {
 	var pools []pool
 	for _, node := range l.numaNodes() {
 		cpus := l.Machine.Select(func(cpu topology.CPU) bool { return cpu.Node == node && shared.Has(cpu.ID) })
-		if first := slices.IndexFunc(l.Machine.CPUs, func(cpu topology.CPU) bool { return cpus.Has(cpu.ID) }); first >= 0 {
-			pools = append(pools, pool{l.Machine.CPUs[first].Socket, node, cpus})
+		if cpus.IsZero() {
+			continue
 		}
+		first := slices.IndexFunc(l.Machine.CPUs, func(cpu topology.CPU) bool { return cpus.Has(cpu.ID) })
+		pools = append(pools, pool{Socket: l.Machine.CPUs[first].Socket, Node: node, CPUs: cpus})
 	}
 	slices.SortStableFunc(pools, func(a, b pool) int { return a.Socket - b.Socket })
 	return report.ToJSON(pools)
@@ -94,9 +103,17 @@ func (l Layout) pools(shared topology.CPUSet) string {
 func (l Layout) allocations() string {
 	var allocations []object
 	for _, pod := range l.Pods {
-		if cpus := l.Assigned.ByPod[pod.UID]; !cpus.IsZero() && pod.Class != "LS" && pod.Class != "BE" && pod.Pin.IsZero() {
-			allocations = append(allocations, object{"namespace": pod.Namespace, "name": pod.Name, "uid": pod.UID, "cpuset": cpus, "managedByKubelet": true})
+		cpus := l.Assigned.ByPod[pod.UID]
+		if cpus.IsZero() || pod.Class == "LS" || pod.Class == "BE" || !pod.Pin.IsZero() {
+			continue
 		}
+		allocations = append(allocations, object{
+			"namespace":        pod.Namespace,
+			"name":             pod.Name,
+			"uid":              pod.UID,
+			"cpuset":           cpus,
+			"managedByKubelet": true,
+		})
 	}
 	return report.ToJSON(allocations)
 }
@@ -106,7 +123,10 @@ func (l Layout) cpuManagerPolicy() string {
 		return `{"policy":"none"}`
 	}
 	reserved, _ := topology.ParseCPUSet(l.Kubelet.ReservedSystemCPUs) // kubelet has checked it
-	described := object{"policy": "static", "reservedCPUs": cmp.Or(reserved, lowestCPUs(l.Machine, l.Kubelet.Reserved().CPU))}
+	if reserved.IsZero() {
+		reserved = lowestCPUs(l.Machine, l.Kubelet.Reserved().CPU)
+	}
+	described := object{"policy": "static", "reservedCPUs": reserved}
 	if options := l.Kubelet.CPUManagerOptions; len(options) > 0 {
 		described["options"] = options
 	}
@@ -114,18 +134,23 @@ func (l Layout) cpuManagerPolicy() string {
 }
 
 func (l Layout) topologyPolicy() string {
-	name, known := map[string]string{"single-numa-node": "SingleNUMANode", "restricted": "Restricted", "best-effort": "BestEffort"}[l.Kubelet.TopologyManagerPolicy]
-	switch {
-	case !known:
-		return "None"
-	case l.Kubelet.TopologyManagerScope == "pod":
-		return name + "PodLevel"
+	level := "ContainerLevel"
+	if l.Kubelet.TopologyManagerScope == "pod" {
+		level = "PodLevel"
+	}
+	switch l.Kubelet.TopologyManagerPolicy {
+	case "single-numa-node":
+		return "SingleNUMANode" + level
+	case "restricted":
+		return "Restricted" + level
+	case "best-effort":
+		return "BestEffort" + level
 	default:
-		return name + "ContainerLevel"
+		return "None"
 	}
 }
 
-func readBasicInfo(sysfs string) string {
+func readBasicInfo(sysfs, proc string) string {
 	features := topology.ReadFeatures(sysfs)
 	info := struct {
 		Model       string `json:"cpuModel,omitempty"`
@@ -134,10 +159,21 @@ func readBasicInfo(sysfs string) string {
 		CacheMask   string `json:"catL3CbmMask,omitempty"`
 		Vendor      string `json:"vendorID,omitempty"`
 	}{HyperThread: features.SMT, Turbo: features.Turbo, CacheMask: features.L3Mask}
-	if proc, err := procfs.NewDefaultFS(); err == nil {
-		if cpus, _ := proc.CPUInfo(); len(cpus) > 0 { // some architectures say nothing
-			info.Model, info.Vendor = cpus[0].ModelName, cpus[0].VendorID
-		}
-	}
+	cpu := readFirstCPU(proc)
+	info.Model = cpu.ModelName
+	info.Vendor = cpu.VendorID
 	return report.ToJSON(info)
+}
+
+// readFirstCPU returns the zero value where /proc/cpuinfo says nothing.
+func readFirstCPU(proc string) procfs.CPUInfo {
+	mount, err := procfs.NewFS(proc)
+	if err != nil {
+		return procfs.CPUInfo{}
+	}
+	cpus, _ := mount.CPUInfo()
+	if len(cpus) == 0 {
+		return procfs.CPUInfo{}
+	}
+	return cpus[0]
 }

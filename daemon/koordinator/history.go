@@ -1,7 +1,6 @@
 package koordinator
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -32,70 +31,86 @@ const (
 
 // history holds the readings that the longest window needs.
 type history struct {
-	node []policy.Amounts // one a second, oldest first
-	host []policy.Amounts // one a survey, as each pod's
-	pods map[string][]policy.Amounts
-	ages []time.Time // of the surveys
-	last Usage
+	node    []policy.Amounts // one a second, oldest first
+	host    []policy.Amounts // one a survey, as each pod's
+	pods    map[string][]policy.Amounts
+	surveys []time.Time
+	last    Usage
 }
 
 func (h *history) add(usage Usage, window time.Duration) {
-	h.ages = append(slices.DeleteFunc(h.ages, func(at time.Time) bool { return usage.At.Sub(at) >= window }), usage.At)
+	h.last = usage
+	h.surveys = slices.DeleteFunc(h.surveys, func(at time.Time) bool { return usage.At.Sub(at) >= window })
+	h.surveys = append(h.surveys, usage.At)
 	h.node = tail(append(h.node, usage.Node...), int(maxNodeHistory.Seconds()))
-	pods, host := make(map[string][]policy.Amounts, len(usage.Pods)), mean(usage.Node)
+
+	pods := make(map[string][]policy.Amounts, len(usage.Pods))
+	host := mean(usage.Node)
 	for _, each := range usage.Pods {
-		if host = host.Minus(each.Used); each.Pod != nil {
-			pods[each.Pod.UID] = tail(append(h.pods[each.Pod.UID], each.Used), len(h.ages))
+		host = host.Minus(each.Used)
+		if each.Pod != nil {
+			pods[each.Pod.UID] = tail(append(h.pods[each.Pod.UID], each.Used), len(h.surveys))
 		}
 	}
-	h.pods, h.host, h.last = pods, tail(append(h.host, host), len(h.ages)), usage
+	h.pods = pods
+	h.host = tail(append(h.host, host), len(h.surveys))
 }
 
+// status gives the NodeMetric's status.
 func (h *history) status(metric *nodeMetric) object {
-	var aggregated []object
-	durations := metric.Spec.MetricCollectPolicy.NodeAggregatePolicy.Durations
-	if len(durations) == 0 {
-		durations = []string{"5m", "10m", "30m"}
-	}
-	for _, text := range durations[:min(len(durations), 10)] {
-		length, _ := time.ParseDuration(text)
-		// Koordinator leaves a window out until half of it has data.
-		if seconds := int(min(length, maxNodeHistory).Seconds()); seconds > 0 && len(h.node) >= (seconds+1)/2 {
-			readings := tail(h.node, seconds)
-			usage := object{"avg": resources(mean(readings))}
-			for _, percent := range []int{50, 90, 95, 99} {
-				usage[fmt.Sprint("p", percent)] = resources(percentile(readings, percent))
-			}
-			aggregated = append(aggregated, object{"duration": length.String(), "usage": usage})
-		}
-	}
-	var pods []object
-	for _, each := range h.last.Pods {
-		if pod := each.Pod; pod != nil && !pod.Finished {
-			class, priority := effectiveClasses(pod, each.Tier)
-			pods = append(pods, object{"namespace": pod.Namespace, "name": pod.Name, "qos": class, "priority": priority, "podUsage": resources(mean(h.pods[pod.UID]))})
-		}
-	}
 	return object{
-		"updateTime": time.Now().UTC().Format(time.RFC3339), "podsMetric": pods,
+		"updateTime": time.Now().UTC().Format(time.RFC3339),
+		"podsMetric": h.podUsages(),
 		"nodeMetric": object{
-			"nodeUsage":   resources(mean(tail(h.node, int(metric.window().Seconds())))),
-			"systemUsage": resources(mean(h.host)), "aggregatedNodeUsages": aggregated,
+			"nodeUsage":            resources(mean(tail(h.node, int(metric.window().Seconds())))),
+			"systemUsage":          resources(mean(h.host)),
+			"aggregatedNodeUsages": h.aggregates(metric.Spec.MetricCollectPolicy.NodeAggregatePolicy.Durations),
 		},
 	}
 }
 
-func effectiveClasses(pod *policy.Pod, tier policy.Tier) (class, priority string) {
-	class = cmp.Or(pod.Class, map[policy.Tier]string{policy.Guaranteed: "LSR", policy.Burstable: "LS", policy.BestEffort: "BE"}[tier])
-	for thousands, name := range map[int32]string{9: "koord-prod", 7: "koord-mid", 5: "koord-batch", 3: "koord-free"} {
-		if pod.PriorityClass == name || (pod.PriorityClass == "" && pod.Priority/1000 == thousands) {
-			return class, name
+// maxAggregates bounds the work that a NodeMetric can ask for.
+const maxAggregates = 10
+
+func (h *history) aggregates(durations []string) []object {
+	if len(durations) == 0 {
+		durations = []string{"5m", "10m", "30m"}
+	}
+	var aggregates []object
+	for _, text := range durations[:min(len(durations), maxAggregates)] {
+		length, _ := time.ParseDuration(text) // an unreadable one is 0, and left out
+		seconds := int(min(length, maxNodeHistory).Seconds())
+		// Koordinator leaves a window out until half of it has data.
+		if seconds <= 0 || 2*len(h.node) < seconds {
+			continue
 		}
+		readings := tail(h.node, seconds)
+		usage := object{"avg": resources(mean(readings))}
+		for _, percent := range []int{50, 90, 95, 99} {
+			usage[fmt.Sprint("p", percent)] = resources(percentile(readings, percent))
+		}
+		aggregates = append(aggregates, object{"duration": length.String(), "usage": usage})
 	}
-	if class == "BE" {
-		return class, "koord-batch"
+	return aggregates
+}
+
+func (h *history) podUsages() []object {
+	var usages []object
+	for _, each := range h.last.Pods {
+		pod := each.Pod
+		if pod == nil || pod.Finished {
+			continue
+		}
+		class := effectiveClass(pod, each.Tier)
+		usages = append(usages, object{
+			"namespace": pod.Namespace,
+			"name":      pod.Name,
+			"qos":       class,
+			"priority":  effectivePriority(pod, class),
+			"podUsage":  resources(mean(h.pods[pod.UID])),
+		})
 	}
-	return class, "koord-prod"
+	return usages
 }
 
 func resources(amounts policy.Amounts) object {
@@ -114,7 +129,13 @@ func mean(readings []policy.Amounts) policy.Amounts {
 
 func percentile(readings []policy.Amounts, percent int) policy.Amounts {
 	rank := int(math.Ceil(float64(len(readings)*percent)/100)) - 1
-	byCPU := slices.SortedFunc(slices.Values(readings), func(a, b policy.Amounts) int { return cmp.Compare(a.CPU, b.CPU) })
-	byMemory := slices.SortedFunc(slices.Values(readings), func(a, b policy.Amounts) int { return cmp.Compare(a.Memory, b.Memory) })
-	return policy.Amounts{CPU: byCPU[rank].CPU, Memory: byMemory[rank].Memory}
+	cpu := make([]policy.Millicores, len(readings))
+	memory := make([]policy.Bytes, len(readings))
+	for i, reading := range readings {
+		cpu[i] = reading.CPU
+		memory[i] = reading.Memory
+	}
+	slices.Sort(cpu)
+	slices.Sort(memory)
+	return policy.Amounts{CPU: cpu[rank], Memory: memory[rank]}
 }

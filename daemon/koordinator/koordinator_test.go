@@ -76,9 +76,10 @@ func TestZonesKeepOthersSpelling(t *testing.T) {
 
 func TestUsageHistoryIsBounded(t *testing.T) {
 	var past history
-	metric, pod := &nodeMetric{}, &policy.Pod{UID: "u", Name: "p", Priority: 7500}
+	metric := &nodeMetric{}
+	pod := &policy.Pod{UID: "u", Name: "p", Priority: 7500}
 	for survey := range 2000 {
-		usage := Usage{At: time.Unix(int64(10*survey), 0), Pods: []PodUsage{{pod, policy.Burstable, policy.Amounts{CPU: 200}}}}
+		usage := Usage{At: time.Unix(int64(10*survey), 0), Pods: []PodUsage{{Pod: pod, Tier: policy.Burstable, Used: policy.Amounts{CPU: 200}}}}
 		for second := range 10 {
 			usage.Node = append(usage.Node, policy.Amounts{CPU: policy.Millicores(1000 + 100*second)})
 		}
@@ -92,5 +93,60 @@ func TestUsageHistoryIsBounded(t *testing.T) {
 		`"p99":{"resources":{"cpu":"1900m"`, `"duration":"30m0s"`, `"priority":"koord-mid","qos":"LS"`,
 	} {
 		assert.Contains(t, status, want)
+	}
+}
+
+func TestUnsupportedFeaturesAreNamed(t *testing.T) {
+	slo := decode[nodeSLO](t, `{"spec":{
+		"resourceUsedThresholdWithBE":{"enable":true,"cpuEvictThresholdPercent":90,
+			"memoryAllocatableEvictThresholdPercent":90,"evictEnabledPriorityThreshold":5999},
+		"cpuBurstStrategy":{"policy":"auto"},"hostApplications":[{}],"systemStrategy":{"totalNetworkBandwidth":"1G"},
+		"resourceQOSStrategy":{"beClass":{"memoryQOS":{"enable":true}}}}}`)
+	assert.EqualError(t, slo.unsupported(), "CPU eviction, allocatable eviction, beClass.memoryQOS, cpuBurstStrategy, "+
+		"eviction by priority, hostApplications, systemStrategy.totalNetworkBandwidth")
+}
+
+func TestEffectivePriorities(t *testing.T) {
+	for _, test := range []struct {
+		pod  policy.Pod
+		tier policy.Tier
+		want string
+	}{
+		{pod: policy.Pod{PriorityClass: "koord-free", Priority: 9000}, tier: policy.Burstable, want: "koord-free"},
+		{pod: policy.Pod{PriorityClass: "other", Priority: 5000}, tier: policy.Guaranteed, want: "koord-prod"},
+		{pod: policy.Pod{Priority: 5999}, tier: policy.Burstable, want: "koord-batch"},
+		{tier: policy.BestEffort, want: "koord-batch"},
+	} {
+		assert.Equal(t, test.want, effectivePriority(&test.pod, effectiveClass(&test.pod, test.tier)), test)
+	}
+}
+
+func TestKubeletsPoliciesAreDescribed(t *testing.T) {
+	l := layout(nil)
+	l.Pods = []*policy.Pod{{UID: "u", Namespace: "ns", Name: "p"}, {UID: "ls", Class: "LS"}}
+	l.Assigned.Static = true
+	l.Assigned.ByPod = map[string]topology.CPUSet{"u": topology.NewCPUSet(2, 3), "ls": topology.NewCPUSet(5)}
+	l.Kubelet.KubeReserved = kube.ResourceList{"cpu": "1100m"}
+	l.Kubelet.CPUManagerOptions = map[string]string{"full-pcpus-only": "true"}
+	assert.JSONEq(t, `{"policy":"static","reservedCPUs":"0,4","options":{"full-pcpus-only":"true"}}`, l.cpuManagerPolicy())
+	assert.JSONEq(t, `[{"namespace":"ns","name":"p","uid":"u","cpuset":"2-3","managedByKubelet":true}]`, l.allocations())
+
+	l.Kubelet.TopologyManagerPolicy = "restricted"
+	assert.Equal(t, "RestrictedContainerLevel", l.topologyPolicy())
+	l.Kubelet.TopologyManagerPolicy = "single-numa-node"
+	l.Kubelet.TopologyManagerScope = "pod"
+	assert.Equal(t, "SingleNUMANodePodLevel", l.topologyPolicy())
+}
+
+func TestZonesShareKubeletsReservation(t *testing.T) {
+	l := layout(nil)
+	l.Node.Metadata.Labels = map[string]string{numaReservationLabel: "true"}
+	l.Node.Status.Capacity = kube.ResourceList{"cpu": "8"}
+	l.Node.Status.Allocatable = kube.ResourceList{"cpu": "7"}
+	described := l.describe(t.TempDir(), "{}")
+	assert.Equal(t, l.Node.Metadata.Labels, described.Metadata.Labels)
+	require.Len(t, described.Zones, 2)
+	for _, zone := range described.Zones {
+		assert.Equal(t, zoneResource("cpu", "3500m"), objects(zone["resources"])[0])
 	}
 }

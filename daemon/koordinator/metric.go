@@ -16,8 +16,9 @@ type nodeMetric struct {
 	kube.Object
 	Spec struct {
 		MetricCollectPolicy struct {
-			ReportIntervalSeconds, AggregateDurationSeconds int
-			NodeAggregatePolicy                             struct{ Durations []string }
+			ReportIntervalSeconds    int
+			AggregateDurationSeconds int
+			NodeAggregatePolicy      struct{ Durations []string }
 		}
 	}
 	Status struct{ UpdateTime time.Time }
@@ -26,12 +27,15 @@ type nodeMetric struct {
 // staleAfter leaves a minute before koord-scheduler gives up on the node.
 const staleAfter = 120 * time.Second
 
+const metricStatusPart = "NodeMetric's status"
+
 // reportUsage keeps the NodeMetric's status current. koord-manager creates the object.
 func (a *Agent) reportUsage(ctx context.Context, updates <-chan *nodeMetric) {
 	var metric *nodeMetric
 	var past history
 	var sent time.Time
-	for started := time.Now(); ; {
+	started := time.Now()
+	for {
 		select {
 		case <-ctx.Done():
 			return
@@ -40,27 +44,52 @@ func (a *Agent) reportUsage(ctx context.Context, updates <-chan *nodeMetric) {
 			past.add(usage, metric.window())
 		case <-time.After(staleAfter / 10):
 		}
-		var stale error
-		if metric != nil && a.writes && len(past.node) > 0 && (time.Since(sent) >= metric.interval() || metric.Status.UpdateTime.IsZero() && time.Since(sent) > time.Second) {
-			// Surveys come every ten seconds, which also paces the retries.
-			err := a.client.Send(ctx, http.MethodPatch, metricPath+"/"+url.PathEscape(metric.Metadata.Name)+"/status", "application/json-patch+json",
-				[]object{{"op": "add", "path": "/status", "value": past.status(metric)}}, nil)
-			if a.access("NodeMetric's status")(err); err == nil {
-				sent, metric.Status.UpdateTime = time.Now(), time.Now()
+		if metric == nil {
+			a.setAccess(metricStatusPart, nil)
+			a.board.Set(health.NodeMetricStale, nil)
+			continue
+		}
+		// Surveys come every ten seconds, which also paces the retries.
+		if a.writes && len(past.node) > 0 && metric.isDue(sent) {
+			err := a.sendStatus(ctx, metric.Metadata.Name, past.status(metric))
+			a.setAccess(metricStatusPart, err)
+			if err == nil {
+				sent = time.Now()
+				metric.Status.UpdateTime = sent
 			}
 		}
-		if metric != nil {
-			if age := time.Since(cmp.Or(metric.Status.UpdateTime, started)); age > max(staleAfter, metric.interval()+30*time.Second) {
-				stale = fmt.Errorf("its last report is %v old", age.Round(time.Second))
-			}
-		}
-		a.board.Set(health.NodeMetricStale, stale)
+		a.board.Set(health.NodeMetricStale, metric.checkAge(started))
 	}
+}
+
+func (a *Agent) sendStatus(ctx context.Context, name string, status object) error {
+	path := metricPath + "/" + url.PathEscape(name) + "/status"
+	patch := []object{{"op": "add", "path": "/status", "value": status}}
+	return a.client.Send(ctx, http.MethodPatch, path, "application/json-patch+json", patch, nil)
+}
+
+// isDue does not make a NodeMetric that has no status yet wait for the interval.
+func (m *nodeMetric) isDue(sent time.Time) bool {
+	if m.Status.UpdateTime.IsZero() {
+		return time.Since(sent) > time.Second
+	}
+	return time.Since(sent) >= m.interval()
+}
+
+// checkAge counts from the agent's start if there has been no report.
+func (m *nodeMetric) checkAge(started time.Time) error {
+	age := time.Since(cmp.Or(m.Status.UpdateTime, started))
+	if age <= max(staleAfter, m.interval()+30*time.Second) {
+		return nil
+	}
+	return fmt.Errorf("its last report is %v old", age.Round(time.Second))
 }
 
 // interval is a little short, so that a survey which comes just early is not passed over.
 func (m *nodeMetric) interval() time.Duration {
-	return time.Duration(max(cmp.Or(m.Spec.MetricCollectPolicy.ReportIntervalSeconds, 60), 30)-5) * time.Second
+	seconds := cmp.Or(m.Spec.MetricCollectPolicy.ReportIntervalSeconds, 60)
+	seconds = max(seconds, 30)
+	return time.Duration(seconds-5) * time.Second
 }
 
 func (m *nodeMetric) window() time.Duration {

@@ -1,7 +1,6 @@
 package koordinator
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,47 +35,67 @@ type reservation struct {
 	ApplyPolicy  string            `json:"applyPolicy,omitempty"`
 }
 
+// systemQoS names the CPUs of SYSTEM pods. They are exclusive unless it says otherwise.
+type systemQoS struct {
+	CPUSet          topology.CPUSet
+	CPUSetExclusive *bool
+}
+
 // Divide passes over an annotation that it cannot read, and names it in the error.
 func (l Layout) Divide() (Division, error) {
 	var d Division
-	var system struct {
-		CPUSet          topology.CPUSet
-		CPUSetExclusive *bool
-	}
-	annotations := l.Node.Metadata.Annotations
-	read := func(key string, into any) error {
-		return describe(key, json.Unmarshal([]byte(cmp.Or(annotations[key], "{}")), into))
-	}
-	errs := []error{read(reservationKey, &d.reservation), read(systemQoSKey, &system)}
-	var err error
-	d.Reserved, err = d.reservation.Resources.Native()
-	errs = append(errs, describe(reservationKey, err))
+	var system systemQoS
+	var amountsErr, ratioErr error
+	reservationErr := l.readAnnotation(reservationKey, &d.reservation)
+	systemErr := l.readAnnotation(systemQoSKey, &system)
+	d.Reserved, amountsErr = d.reservation.Resources.Native()
+	d.CPURatio, ratioErr = l.readRatio()
+
 	if cpus := d.reservation.ReservedCPUs; cpus.IsZero() {
 		d.reservation.ReservedCPUs = lowestCPUs(l.Machine, d.Reserved.CPU)
 	} else {
 		d.Reserved.CPU = policy.Millicores(cpus.Len()) * policy.OneCPU
 	}
-	if text, has := annotations[normalizationKey]; has {
-		if d.CPURatio, err = strconv.ParseFloat(text, 64); err != nil || !(d.CPURatio > 0 && d.CPURatio <= 100) {
-			d.CPURatio, errs = 0, append(errs, fmt.Errorf("%s: %.20q is not a ratio", normalizationKey, text))
-		}
-	}
-
 	d.Forbidden = d.reservation.ReservedCPUs.Union(l.Assigned.Exclusive)
 	if system.CPUSetExclusive == nil || *system.CPUSetExclusive {
 		d.Forbidden = d.Forbidden.Union(system.CPUSet)
 	}
 	d.batchShared = l.Machine.Online.Minus(d.Forbidden)
 	for _, pod := range l.Pods {
-		if d.Forbidden = d.Forbidden.Union(pod.PinnedCPUs()); pod.Class == "LSE" {
+		d.Forbidden = d.Forbidden.Union(pod.PinnedCPUs())
+		if pod.Class == "LSE" {
 			d.batchShared = d.batchShared.Minus(pod.PinnedCPUs())
 		}
 	}
 	d.Pools = policy.Pools{
-		Machine: l.Machine, Shared: l.Machine.Online.Minus(d.Forbidden),
-		System: system.CPUSet.Intersect(l.Machine.Online), KubeletStatic: l.Assigned.Static,
+		Machine:       l.Machine,
+		Shared:        l.Machine.Online.Minus(d.Forbidden),
+		System:        system.CPUSet.Intersect(l.Machine.Online),
+		KubeletStatic: l.Assigned.Static,
 	}
-	return d, errors.Join(errs...)
+	return d, errors.Join(reservationErr, systemErr, wrap(reservationKey, amountsErr), ratioErr)
+}
+
+func (l Layout) readAnnotation(key string, into any) error {
+	text := l.Node.Metadata.Annotations[key]
+	if text == "" {
+		return nil
+	}
+	return wrap(key, json.Unmarshal([]byte(text), into))
+}
+
+// readRatio returns 0 if the Node has no normalization ratio.
+func (l Layout) readRatio() (float64, error) {
+	text, has := l.Node.Metadata.Annotations[normalizationKey]
+	if !has {
+		return 0, nil
+	}
+	ratio, err := strconv.ParseFloat(text, 64)
+	inRange := ratio > 0 && ratio <= 100 // false for NaN too
+	if err != nil || !inRange {
+		return 0, fmt.Errorf("%s: %.20q is not a ratio", normalizationKey, text)
+	}
+	return ratio, nil
 }
 
 // lowestCPUs resolves an amount of CPU to CPUs as kubelet does: whole cores first, from the lowest numbers.

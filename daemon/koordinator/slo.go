@@ -1,7 +1,6 @@
 package koordinator
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -78,32 +77,58 @@ func (s *nodeSLO) unsupported() error {
 	if s == nil {
 		return nil
 	}
-	spec, given := &s.Spec, &s.Spec.Threshold
-	inUse := map[string]bool{
-		"CPU eviction":         given.Enable && given.CPUEvictBESatisfactionLowerPercent+given.CPUEvictThresholdPercent > 0,
-		"allocatable eviction": given.Enable && given.CPUAllocatableEvictThresholdPercent+given.MemoryAllocatableEvictThresholdPercent > 0,
-		"eviction by priority": given.Enable && given.EvictEnabledPriorityThreshold != 0,
-		"cpuBurstStrategy":     cmp.Or(spec.CPUBurstStrategy.Policy, "none") != "none",
-		"hostApplications":     len(spec.HostApplications) > 0,
+	names := slices.Concat(s.evictorsInUse(), s.systemKeysInUse(), s.qosFeaturesInUse())
+	if burst := s.Spec.CPUBurstStrategy.Policy; burst != "" && burst != "none" {
+		names = append(names, "cpuBurstStrategy")
 	}
-	for key, value := range spec.SystemStrategy {
-		inUse["systemStrategy."+key] = key != "totalNetworkBandwidth" || value != "0" // koord-manager always writes that one
+	if len(s.Spec.HostApplications) > 0 {
+		names = append(names, "hostApplications")
 	}
-	for class, features := range spec.ResourceQOSStrategy {
-		features, _ := features.(map[string]any)
-		for feature, fields := range features {
-			fields, _ := fields.(map[string]any)
-			inUse[class+"."+feature] = fields["enable"] == true
-		}
-	}
-	var names []string
-	for name, used := range inUse {
-		if used {
-			names = append(names, name)
-		}
-	}
-	if slices.Sort(names); len(names) == 0 {
+	if len(names) == 0 {
 		return nil
 	}
+	slices.Sort(names)
 	return errors.New(strings.Join(names, ", "))
+}
+
+func (s *nodeSLO) evictorsInUse() []string {
+	given := s.Spec.Threshold
+	if !given.Enable {
+		return nil
+	}
+	var names []string
+	if given.CPUEvictBESatisfactionLowerPercent > 0 || given.CPUEvictThresholdPercent > 0 {
+		names = append(names, "CPU eviction")
+	}
+	if given.CPUAllocatableEvictThresholdPercent > 0 || given.MemoryAllocatableEvictThresholdPercent > 0 {
+		names = append(names, "allocatable eviction")
+	}
+	if given.EvictEnabledPriorityThreshold != 0 {
+		names = append(names, "eviction by priority")
+	}
+	return names
+}
+
+func (s *nodeSLO) systemKeysInUse() []string {
+	var names []string
+	for key, value := range s.Spec.SystemStrategy {
+		if key == "totalNetworkBandwidth" && value == "0" {
+			continue // koord-manager always writes it
+		}
+		names = append(names, "systemStrategy."+key)
+	}
+	return names
+}
+
+func (s *nodeSLO) qosFeaturesInUse() []string {
+	var names []string
+	for class, value := range s.Spec.ResourceQOSStrategy {
+		features, _ := value.(object)
+		for feature, value := range features {
+			if fields, _ := value.(object); fields["enable"] == true {
+				names = append(names, class+"."+feature)
+			}
+		}
+	}
+	return names
 }

@@ -2,7 +2,6 @@ package koordinator
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -12,8 +11,6 @@ import (
 	"github.com/ebbd/ebbd/daemon/kube"
 	"github.com/ebbd/ebbd/daemon/report"
 )
-
-type object = map[string]any
 
 type resourceTopology struct {
 	kube.Object
@@ -30,7 +27,7 @@ func (a *Agent) reportTopology(ctx context.Context, updates <-chan *resourceTopo
 	var listed bool
 	var backoff kube.Backoff
 	var again <-chan time.Time
-	basicInfo := readBasicInfo(a.sysfs)
+	basicInfo := readBasicInfo(a.sysfs, a.proc)
 	for {
 		select {
 		case <-ctx.Done():
@@ -45,86 +42,80 @@ func (a *Agent) reportTopology(ctx context.Context, updates <-chan *resourceTopo
 		if layout == nil || !listed || !a.writes || again != nil {
 			continue
 		}
-		wrote, err := a.mendTopology(ctx, current, layout.Node, layout.describe(a.sysfs, basicInfo))
-		if a.access("NodeResourceTopology's update")(err); wrote || err != nil {
+		wrote, err := a.mendTopology(ctx, current, layout.describe(a.sysfs, basicInfo), layout.Node)
+		a.setAccess("NodeResourceTopology's update", err)
+		switch {
+		case err != nil:
+			again = time.After(backoff.Next(err))
+		case wrote:
 			// A pause after a success too, so that a second writer cannot make the two spin.
-			pause := time.Second
-			if err != nil {
-				pause = backoff.Next(err)
-			} else {
-				backoff.Reset()
-			}
-			again = time.After(pause)
+			again = time.After(time.Second)
+			backoff.Reset()
 		}
 	}
 }
 
-func (a *Agent) mendTopology(ctx context.Context, current *resourceTopology, node *kube.Node, want *resourceTopology) (wrote bool, err error) {
-	metadata := object{"annotations": want.Metadata.Annotations, "labels": want.Metadata.Labels}
-	body := object{"metadata": metadata, "topologyPolicies": want.TopologyPolicies, "zones": want.Zones}
+func (a *Agent) mendTopology(ctx context.Context, current, want *resourceTopology, node *kube.Node) (bool, error) {
 	if current == nil {
-		body["apiVersion"], body["kind"], metadata["name"] = "topology.node.k8s.io/v1alpha1", "NodeResourceTopology", node.Metadata.Name
-		want.Metadata.Labels["app.kubernetes.io/managed-by"] = "Koordinator"
-		metadata["ownerReferences"] = []object{{
-			"apiVersion": "v1", "kind": "Node", "name": node.Metadata.Name, "uid": node.Metadata.UID, "controller": true, "blockOwnerDeletion": true,
-		}}
-		return true, a.client.Send(ctx, http.MethodPost, topologyPath, kube.JSON, body, nil)
+		return true, a.client.Send(ctx, http.MethodPost, topologyPath, kube.JSON, want.creation(node), nil)
 	}
-
-	zones, label := mergeZones(current.Zones, want.Zones), want.Metadata.Labels[numaReservationLabel]
-	same := slices.Equal(current.TopologyPolicies, want.TopologyPolicies) && current.Metadata.Labels[numaReservationLabel] == label &&
-		report.ToJSON(zones) == report.ToJSON(current.Zones)
-	for key, value := range want.Metadata.Annotations {
-		same = same && report.SameJSON(current.Metadata.Annotations[key], value)
-	}
-	if same {
+	if current.agreesWith(want) {
 		return false, nil
 	}
-	if label == "" {
-		metadata["labels"] = object{numaReservationLabel: nil}
+	path := topologyPath + "/" + url.PathEscape(node.Metadata.Name)
+	return true, a.client.Send(ctx, http.MethodPatch, path, kube.MergePatch, current.patchTo(want), nil)
+}
+
+// creation is the whole object, owned by the Node so that it goes with it.
+func (t *resourceTopology) creation(node *kube.Node) object {
+	labels := map[string]string{"app.kubernetes.io/managed-by": "Koordinator"}
+	maps.Copy(labels, t.Metadata.Labels)
+	owner := object{
+		"apiVersion":         "v1",
+		"kind":               "Node",
+		"name":               node.Metadata.Name,
+		"uid":                node.Metadata.UID,
+		"controller":         true,
+		"blockOwnerDeletion": true,
 	}
-	// A merge patch replaces the zones whole, so it must be of the version that they were merged with.
-	body["zones"], metadata["resourceVersion"] = zones, current.Metadata.ResourceVersion
-	return true, a.client.Send(ctx, http.MethodPatch, topologyPath+"/"+url.PathEscape(node.Metadata.Name), kube.MergePatch, body, nil)
+	return object{
+		"apiVersion": "topology.node.k8s.io/v1alpha1",
+		"kind":       "NodeResourceTopology",
+		"metadata": object{
+			"name":            node.Metadata.Name,
+			"annotations":     t.Metadata.Annotations,
+			"labels":          labels,
+			"ownerReferences": []object{owner},
+		},
+		"topologyPolicies": t.TopologyPolicies,
+		"zones":            t.Zones,
+	}
 }
 
-// mergeZones keeps others' zones, fields and resources, and their spelling of an equal quantity.
-func mergeZones(current, wanted []object) []object {
-	return mergeByName(current, wanted, func(zone, want object) {
-		zone["resources"] = mergeByName(objects(zone["resources"]), objects(want["resources"]), func(resource, want object) {
-			for _, field := range []string{"capacity", "allocatable", "available"} {
-				if resource[field] == nil || milli(resource[field]) != milli(want[field]) {
-					resource[field] = want[field]
-				}
-			}
-		})
-	})
-}
-
-func mergeByName(current, wanted []object, merge func(into, want object)) []object {
-	merged := slices.Clone(current)
-	for _, want := range wanted {
-		if i := slices.IndexFunc(merged, func(has object) bool { return has["name"] == want["name"] }); i < 0 {
-			merged = append(merged, want)
-		} else {
-			merged[i] = maps.Clone(merged[i])
-			merge(merged[i], want)
+func (t *resourceTopology) agreesWith(want *resourceTopology) bool {
+	for key, value := range want.Metadata.Annotations {
+		if !report.SameJSON(t.Metadata.Annotations[key], value) {
+			return false
 		}
 	}
-	return merged
+	return slices.Equal(t.TopologyPolicies, want.TopologyPolicies) &&
+		t.Metadata.Labels[numaReservationLabel] == want.Metadata.Labels[numaReservationLabel] &&
+		report.ToJSON(t.Zones) == report.ToJSON(mergeZones(t.Zones, want.Zones))
 }
 
-func objects(list any) (found []object) {
-	items, _ := list.([]any)
-	for _, item := range items {
-		if item, isObject := item.(object); isObject {
-			found = append(found, item)
-		}
+func (t *resourceTopology) patchTo(want *resourceTopology) object {
+	labels := object{numaReservationLabel: nil} // null removes it
+	if label := want.Metadata.Labels[numaReservationLabel]; label != "" {
+		labels[numaReservationLabel] = label
 	}
-	return found
-}
-
-func milli(quantity any) int64 {
-	value, _ := kube.Quantity(fmt.Sprint(quantity)).Milli() // an unreadable one differs, and is replaced
-	return value
+	return object{
+		"metadata": object{
+			"annotations": want.Metadata.Annotations,
+			"labels":      labels,
+			// A merge patch replaces the zones whole, so it must be of the version that they were merged with.
+			"resourceVersion": t.Metadata.ResourceVersion,
+		},
+		"topologyPolicies": want.TopologyPolicies,
+		"zones":            mergeZones(t.Zones, want.Zones),
+	}
 }
