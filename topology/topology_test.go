@@ -30,10 +30,13 @@ func TestRealMachines(t *testing.T) {
 				// The ids must group the CPUs alike, so each of ours stands for exactly one of theirs.
 				ours, theirs := map[string]int{}, map[int]string{}
 				for i, cpu := range machine.CPUs {
-					have, want := []int{cpu.ID, cpu.Core, cpu.Socket, cpu.Node, cpu.L3}[column], rows[i+1][column]
+					ids := []int{cpu.ID, cpu.Core, cpu.Socket, cpu.Node, cpu.L3}
+					have := ids[column]
+					want := rows[i+1][column]
 					if _, seen := ours[want]; !seen {
 						require.NotContains(t, theirs, have, "%s of CPU %d", name, cpu.ID)
-						ours[want], theirs[have] = have, want
+						ours[want] = have
+						theirs[have] = want
 					}
 					require.Equal(t, ours[want], have, "%s of CPU %d", name, cpu.ID)
 					if want != "" && (name == "cpu" || name == "node") {
@@ -84,7 +87,9 @@ func TestAssignments(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, []byte(`{"policyName":"static","defaultCpuSet":"0-2,5","entries":{"u":{"a":"2-3","b":"4"}},"new":1}`), 0o600))
 	assigned, err := topology.ReadAssignments(path)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"0-1,5", "2-4", "2-4"}, []string{assigned.Shared.String(), assigned.Exclusive.String(), assigned.ByPod["u"].String()})
+	assert.Equal(t, "0-1,5", assigned.Shared.String())
+	assert.Equal(t, "2-4", assigned.Exclusive.String())
+	assert.Equal(t, "2-4", assigned.ByPod["u"].String())
 
 	require.NoError(t, os.WriteFile(path, []byte(`{"policyName":"sta`), 0o600))
 	_, err = topology.ReadAssignments(path)

@@ -22,7 +22,8 @@ func write(t *testing.T, path, text string) {
 
 func TestEachDistributionsKubeconfigIsFound(t *testing.T) {
 	for _, path := range []string{
-		"/etc/kubernetes/kubelet.conf", "/var/lib/rancher/k3s/agent/kubelet.kubeconfig", "/var/lib/rancher/rke2/agent/kubelet.kubeconfig", "/var/lib/kubelet/kubeconfig",
+		"/etc/kubernetes/kubelet.conf", "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+		"/var/lib/rancher/rke2/agent/kubelet.kubeconfig", "/var/lib/kubelet/kubeconfig",
 	} {
 		root := t.TempDir()
 		write(t, root+path, "")
@@ -35,11 +36,14 @@ func TestFlagsWinOverDropInsOverTheFile(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir+"/config", "port: 1\naddress: 127.0.0.9\nkubeReserved: {cpu: 1, memory: 1Gi}\nevictionSoft: {memory.available: 10%}")
 	write(t, dir+"/d/20-nested/10.conf", `{"port": 2, "readOnlyPort": 3}`)
-	args := []string{"kubelet", "--config", dir + "/config", "--config-dir=" + dir + "/d", "--system-reserved=cpu=500m", "--root-dir=/data", "--hostname-override=Node-1"}
+	args := []string{"kubelet", "--config", dir + "/config", "--config-dir=" + dir + "/d",
+		"--system-reserved=cpu=500m", "--root-dir=/data", "--hostname-override=Node-1"}
 	assert.Equal(t, "http://127.0.0.9:3", FindKubelet("", args, config.Default()).Endpoints.KubeletURL)
 
 	k := FindKubelet("", append(args, "--kubeconfig=/k", "--address=::"), config.Default())
-	assert.Equal(t, [3]string{"https://127.0.0.1:2", "node-1", "/data/cpu_manager_state"}, [3]string{k.Endpoints.KubeletURL, k.Endpoints.Hostname, k.Checkpoint})
+	assert.Equal(t, "https://127.0.0.1:2", k.Endpoints.KubeletURL)
+	assert.Equal(t, "node-1", k.Endpoints.Hostname)
+	assert.Equal(t, "/data/cpu_manager_state", k.Checkpoint)
 	assert.Equal(t, policy.Amounts{CPU: 1500, Memory: policy.GiB}, k.Reserved())
 	assert.Equal(t, 5*policy.GiB, k.MemoryThreshold(50*policy.GiB))
 }
@@ -48,7 +52,8 @@ func TestFlagsAsKubeletReadsThem(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir+"/config", "tlsCertFile: pki/serving.crt")
 	k := FindKubelet("", []string{
-		"kubelet", "--config", dir + "/config", "--eviction_hard=nodefs.available<10%, memory.available < 1Gi", "--eviction-hard=pid.available<9",
+		"kubelet", "--config", dir + "/config", "--eviction_hard=nodefs.available<10%, memory.available < 1Gi",
+		"--eviction-hard=pid.available<9",
 		"--kube-reserved=cpu=100m", "--kube-reserved=memory=2Gi", "--reserved-cpus=0,1",
 	}, config.Default())
 	assert.Equal(t, policy.GiB, k.MemoryThreshold(50*policy.GiB))
@@ -58,7 +63,8 @@ func TestFlagsAsKubeletReadsThem(t *testing.T) {
 
 func TestLogs(t *testing.T) {
 	id, name := ParseLink("web-0_kube-system_side-car-0123abcd.log")
-	assert.Equal(t, [2]string{"0123abcd", "side-car"}, [2]string{id, name})
+	assert.Equal(t, "0123abcd", id)
+	assert.Equal(t, "side-car", name)
 
 	dir := t.TempDir()
 	write(t, dir+"/config", "podLogsDir: "+dir)
