@@ -16,16 +16,19 @@ type Counters struct {
 
 // Failure is a file that does not hold its planned value.
 type Failure struct {
-	UID string // of the pod, or empty for the BestEffort root
+	UID string // of the pod, or empty for a root
 	Err error
 
-	retryAt time.Time
-	delay   time.Duration
+	harmless bool // nothing runs in the group
+	retryAt  time.Time
+	delay    time.Duration
 }
 
 const (
 	minRetry = 50 * time.Millisecond
 	maxRetry = time.Minute
+	// For what mends itself as the pod goes on: it starts, or gives memory back.
+	maxPassingRetry = time.Second
 	// Two programs that repair one file would otherwise spin.
 	maxWritesPerSecond = 100
 )
@@ -34,7 +37,7 @@ var errContested = errors.New("another program keeps changing it")
 
 // Counters returns the counts.
 func (t *Tree) Counters() Counters {
-	t.counters.Watches = len(t.watched)
+	t.counters.Watches = len(t.watches.groups)
 	return t.counters
 }
 
@@ -42,7 +45,7 @@ func (t *Tree) Counters() Counters {
 func (t *Tree) Failures() []Failure {
 	var failures []Failure
 	for _, failure := range t.failures {
-		if failure.delay > 4*minRetry {
+		if failure.delay > 4*minRetry && !failure.harmless {
 			failures = append(failures, *failure)
 		}
 	}
@@ -51,49 +54,94 @@ func (t *Tree) Failures() []Failure {
 
 // Retry tries the failed files again whose pause is over.
 func (t *Tree) Retry() {
-	for ref, failure := range t.failures {
-		if time.Now().After(failure.retryAt) {
-			t.repair(ref.group, ref.knob)
+	for f := range t.failures {
+		if !t.pausing(f) {
+			t.repair(f)
 		}
 	}
 }
 
-func (f *fileState) mayWrite() bool {
-	if now := time.Now().Unix(); now != f.second {
-		f.second, f.burst = now, 0
-	}
-	f.burst = min(f.burst+1, maxWritesPerSecond+1)
-	return f.burst <= maxWritesPerSecond
+func (t *Tree) pausing(f *file) bool {
+	failure := t.failures[f]
+	return failure != nil && time.Now().Before(failure.retryAt)
 }
 
-func (t *Tree) countWrite(file *fileState) {
-	if t.counters.Writes++; file.held {
+func (t *Tree) retryNow(f *file) {
+	if failure := t.failures[f]; failure != nil {
+		failure.retryAt = time.Time{}
+	}
+}
+
+// retrySoon ends the pauses in a subtree.
+func (t *Tree) retrySoon(top *group) {
+	top.walk(func(g *group) {
+		for _, f := range g.files {
+			t.retryNow(f)
+		}
+	})
+}
+
+// writeRate counts a file's writes in the current second.
+type writeRate struct {
+	second int64
+	writes int
+}
+
+func (r *writeRate) allow() bool {
+	if now := time.Now().Unix(); now != r.second {
+		*r = writeRate{second: now}
+	}
+	r.writes++
+	return r.writes <= maxWritesPerSecond
+}
+
+func (t *Tree) countWrite(f *file) {
+	t.counters.Writes++
+	if f.held {
 		t.counters.Repairs++
 	}
 }
 
-// settle notes how an attempt ended, and reports whether nothing is left to do.
-func (t *Tree) settle(ref fileRef, err error) bool {
-	if err == nil || gone(err) {
-		ref.group.files[ref.knob].held = err == nil
-		delete(t.failures, ref)
-		return true
+// settle notes how a read or a write of the file ended.
+func (t *Tree) settle(f *file, err error) error {
+	if err != nil && !f.moot(err) {
+		return t.fail(f, err)
 	}
-	failure := t.failures[ref]
+	f.held = err == nil
+	delete(t.failures, f)
+	if f.undoing {
+		delete(f.group.record.Undo, f.setting)
+		f.group.unsaved = true
+		f.aimed = false
+		_ = t.save(f.group) // at worst the undo is done once more
+	}
+	return nil
+}
+
+// moot reports whether an error leaves nothing to do. A missing file does not, while its group is there and needs it.
+func (f *file) moot(err error) bool {
+	spec := &knobs[f.knob]
+	return missing(err) && (f.undoing || spec.optional || !f.group.dir.exists(spec.controller))
+}
+
+// fail keeps the error, and sets the time of the next try.
+func (t *Tree) fail(f *file, err error) error {
+	failure := t.failures[f]
 	if failure == nil {
-		failure = &Failure{}
-		t.failures[ref] = failure
-		for g := ref.group; g.level != rootLevel; g = g.parent {
-			failure.UID = g.id
-		}
+		failure = &Failure{UID: f.group.podGroup().id}
+		t.failures[f] = failure
 	}
+	failure.Err = err
+	// On v2 a pod can lack a controller until its first container starts, and after its last has ended.
+	failure.harmless = missing(err) && !f.group.dir.hasTasks()
+
 	longest := maxRetry
-	if errors.Is(err, ErrOverLimit) {
-		longest = time.Second
+	if failure.harmless || errors.Is(err, ErrOverLimit) {
+		longest = maxPassingRetry
 	} else {
 		t.counters.Errors++
 	}
-	failure.Err, failure.delay = err, min(max(2*failure.delay, minRetry), longest)
+	failure.delay = min(max(2*failure.delay, minRetry), longest)
 	failure.retryAt = time.Now().Add(failure.delay)
-	return false
+	return err
 }

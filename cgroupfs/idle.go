@@ -2,7 +2,6 @@ package cgroupfs
 
 import (
 	"errors"
-	"strconv"
 
 	"github.com/ebbd/ebbd/policy"
 )
@@ -34,37 +33,54 @@ func (l *Layout) IdleNeedsGate(systemdVersion int) bool {
 	return !l.V2 || !l.Systemd() || systemdVersion < firstClearingSystemd
 }
 
+// KeepsIdle reports whether cpu.idle is being kept.
+func (t *Tree) KeepsIdle() bool { return t.idle != nil }
+
 // SetIdle starts or stops keeping cpu.idle set on the BestEffort root.
 func (t *Tree) SetIdle(want, gated bool) error {
-	if t.idle != nil && want && t.writing && t.idle.gated == gated && t.idle.failure.Load() == nil {
+	want = want && t.mode == enforcing
+	if want && t.idle != nil && t.idle.gated == gated && t.idle.failure.Load() == nil {
 		return nil
 	}
-	if err := t.stopIdle(); err != nil || !want || !t.writing {
+	if err := t.stopIdle(); err != nil || !want {
 		return err
 	}
-	t.bestEffort.record.Idle = true
-	err := t.save(t.bestEffort)
-	if err == nil {
-		t.idle, err = startIdleKeeper(t.bestEffort.dir, gated)
+	if err := t.recordIdle(true); err != nil {
+		return err
 	}
+	keeper, err := startIdleKeeper(t.bestEffort.dir, gated)
+	t.idle = keeper
 	return err
 }
 
 // stopIdle also clears a flag that an earlier process left. It returns why the keeper had failed, if it had.
 func (t *Tree) stopIdle() (err error) {
 	if t.idle != nil {
-		err, t.idle = t.idle.stop(), nil
+		err = t.idle.stop()
+		t.idle = nil
 	}
-	if root := t.bestEffort; root.record.Idle {
-		if flag, _ := root.dir.read(cpuController, idleFile); flag == "1" {
-			err = errors.Join(err, root.dir.write(cpuController, idleFile, "0"), root.dir.write(cpuController, t.layout.file(weightKnob), t.layout.minWeight()))
-		}
-		root.record.Idle = err != nil
-		err = errors.Join(err, t.save(root))
+	if !t.bestEffort.record.Idle {
+		return err
 	}
-	return err
+	err = errors.Join(err, t.bestEffort.dir.clearIdle())
+	return errors.Join(err, t.recordIdle(err != nil))
 }
 
-func (l *Layout) minWeight() string {
-	return strconv.FormatInt(l.toRaw(weightKnob, value{number: int64(policy.MinShares)}, 0).number, 10)
+func (t *Tree) recordIdle(set bool) error {
+	t.bestEffort.record.Idle = set
+	t.bestEffort.unsaved = true
+	return t.save(t.bestEffort)
 }
+
+// clearIdle also restores kubelet's weight, because clearing the flag resets it to the default.
+func (d Dir) clearIdle() error {
+	if flag, _ := d.read(cpuController, idleFile); flag != "1" {
+		return nil
+	}
+	if err := d.write(cpuController, idleFile, "0"); err != nil {
+		return err
+	}
+	return d.write(cpuController, d.layout.file(weightKnob), d.layout.minWeight())
+}
+
+func (l *Layout) minWeight() string { return formatWeight(l, content{value: number(policy.MinShares)}) }

@@ -9,6 +9,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/opencontainers/runc/libcontainer/cgroups"
 	"golang.org/x/sys/unix"
 )
 
@@ -27,14 +28,16 @@ type idleKeeper struct {
 	gated                bool
 	flag, weight, notify *os.File
 	minWeight            string
-	timer                int32
+	killTimer            int32     // -1 without the gate
+	due                  time.Time // when to set the flag; zero while it is set
+	opens                int       // of the weight file, that have not been closed yet
 	stopping             atomic.Bool
 	failure              atomic.Pointer[error]
 	done                 chan struct{}
 }
 
 func startIdleKeeper(root Dir, gated bool) (*idleKeeper, error) {
-	k := &idleKeeper{gated: gated, minWeight: root.layout.minWeight(), timer: -1, done: make(chan struct{})}
+	k := &idleKeeper{gated: gated, minWeight: root.layout.minWeight(), killTimer: -1, done: make(chan struct{})}
 	if err := k.open(root); err != nil {
 		k.close()
 		return nil, fmt.Errorf("keep cpu.idle: %w", err)
@@ -61,19 +64,24 @@ func (k *idleKeeper) stop() error {
 }
 
 func (k *idleKeeper) open(root Dir) (err error) {
-	if k.flag, err = root.openFile(cpuController, idleFile, os.O_RDWR); err != nil {
+	k.flag, err = cgroups.OpenFile(root.in(cpuController), idleFile, os.O_RDWR)
+	if err != nil {
 		return err
 	}
-	if k.weight, err = root.openFile(cpuController, root.layout.file(weightKnob), os.O_WRONLY); err != nil {
+	k.weight, err = cgroups.OpenFile(root.in(cpuController), root.layout.file(weightKnob), os.O_WRONLY)
+	if err != nil {
 		return err
 	}
-	class, mask, marked := uint(unix.FAN_CLASS_NOTIF), uint64(unix.FAN_MODIFY), []*os.File{k.flag, k.weight}
-	if k.gated {
-		class, mask, marked = unix.FAN_CLASS_CONTENT, unix.FAN_OPEN_PERM|unix.FAN_CLOSE, []*os.File{k.weight}
-		if err := errors.Join(k.createKillTimer(), k.postponeKill()); err != nil {
-			return err
-		}
+	if !k.gated {
+		return k.mark(unix.FAN_CLASS_NOTIF, unix.FAN_MODIFY, k.flag, k.weight)
 	}
+	if err := errors.Join(k.createKillTimer(), k.postponeKill()); err != nil {
+		return err
+	}
+	return k.mark(unix.FAN_CLASS_CONTENT, unix.FAN_OPEN_PERM|unix.FAN_CLOSE, k.weight)
+}
+
+func (k *idleKeeper) mark(class uint, mask uint64, marked ...*os.File) error {
 	fd, err := unix.FanotifyInit(class|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK, unix.O_RDONLY|unix.O_CLOEXEC)
 	if err != nil {
 		return fmt.Errorf("start fanotify: %w", err)
@@ -92,17 +100,18 @@ func (k *idleKeeper) close() {
 	k.notify.Close()
 	k.flag.Close()
 	k.weight.Close()
-	if k.timer >= 0 {
-		_, _, _ = unix.Syscall(unix.SYS_TIMER_DELETE, uintptr(k.timer), 0, 0) // fails only for an unknown timer
+	if k.killTimer >= 0 {
+		_, _, _ = unix.Syscall(unix.SYS_TIMER_DELETE, uintptr(k.killTimer), 0, 0) // fails only for an unknown timer
 	}
 }
 
 func (k *idleKeeper) run() error {
 	// A write that is under way already has not been seen to begin.
-	due, opens, buffer := time.Now().Add(afterKubelet), 0, make([]byte, 4096)
+	k.due = time.Now().Add(afterKubelet)
+	buffer := make([]byte, 4096)
 	for {
-		deadline := due
-		if k.gated && (due.IsZero() || time.Until(due) > killAfter/3) {
+		deadline := k.due
+		if k.gated && (k.due.IsZero() || time.Until(k.due) > killAfter/3) {
 			deadline = time.Now().Add(killAfter / 3)
 		}
 		if err := errors.Join(k.postponeKill(), k.notify.SetReadDeadline(deadline)); err != nil || k.stopping.Load() {
@@ -114,40 +123,44 @@ func (k *idleKeeper) run() error {
 		}
 		for offset := 0; offset < size; offset += unix.FAN_EVENT_METADATA_LEN {
 			event := (*unix.FanotifyEventMetadata)(unsafe.Pointer(&buffer[offset]))
-			if due, err = k.handle(event, due, &opens); err != nil {
+			if err := k.handle(event); err != nil {
 				return err
 			}
 		}
-		if !due.IsZero() && !time.Now().Before(due) {
+		if !k.due.IsZero() && !time.Now().Before(k.due) {
 			if _, err := k.flag.WriteAt([]byte("1"), 0); err != nil {
 				return err
 			}
-			due, opens = time.Time{}, 0
+			k.due = time.Time{}
+			k.opens = 0
 		}
 	}
 }
 
-// handle returns when the flag should be set next.
-func (k *idleKeeper) handle(event *unix.FanotifyEventMetadata, due time.Time, opens *int) (time.Time, error) {
+// handle decides when the flag should be set next.
+func (k *idleKeeper) handle(event *unix.FanotifyEventMetadata) error {
 	defer unix.Close(int(event.Fd))
 	switch {
 	case event.Mask&unix.FAN_OPEN_PERM != 0:
-		*opens++
+		k.opens++
+		k.due = time.Now().Add(afterOpen)
 		err := k.clear()
-		return time.Now().Add(afterOpen), errors.Join(err, binary.Write(k.notify, binary.NativeEndian, unix.FanotifyResponse{Fd: event.Fd, Response: unix.FAN_ALLOW}))
+		allow := unix.FanotifyResponse{Fd: event.Fd, Response: unix.FAN_ALLOW}
+		return errors.Join(err, binary.Write(k.notify, binary.NativeEndian, allow))
 	case k.gated:
-		if *opens = max(0, *opens-1); *opens == 0 {
-			due = time.Now()
+		k.opens = max(0, k.opens-1)
+		if k.opens == 0 {
+			k.due = time.Now()
 		}
-		return due, nil
 	case int(event.Pid) == os.Getpid():
-		return due, nil
 	case event.Pid == 1:
+		k.due = time.Now().Add(afterSystemd)
 		// The flag may have been set in the instant after systemd cleared it.
-		return time.Now().Add(afterSystemd), k.clear()
+		return k.clear()
 	default:
-		return time.Now().Add(afterKubelet), nil
+		k.due = time.Now().Add(afterKubelet)
 	}
+	return nil
 }
 
 // clear also restores kubelet's weight, because clearing the flag resets it to the default.
@@ -168,7 +181,7 @@ func (k *idleKeeper) createKillTimer() error {
 		_              [48]byte
 	}
 	sigevent.signal = int32(unix.SIGKILL)
-	if _, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, unix.CLOCK_MONOTONIC, uintptr(unsafe.Pointer(&sigevent)), uintptr(unsafe.Pointer(&k.timer))); errno != 0 {
+	if _, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, unix.CLOCK_MONOTONIC, uintptr(unsafe.Pointer(&sigevent)), uintptr(unsafe.Pointer(&k.killTimer))); errno != 0 {
 		return fmt.Errorf("create the kill timer: %w", errno)
 	}
 	return nil
@@ -179,7 +192,7 @@ func (k *idleKeeper) postponeKill() error {
 		return nil
 	}
 	expiry := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(killAfter))}
-	if _, _, errno := unix.Syscall6(unix.SYS_TIMER_SETTIME, uintptr(k.timer), 0, uintptr(unsafe.Pointer(&expiry)), 0, 0, 0); errno != 0 {
+	if _, _, errno := unix.Syscall6(unix.SYS_TIMER_SETTIME, uintptr(k.killTimer), 0, uintptr(unsafe.Pointer(&expiry)), 0, 0, 0); errno != 0 {
 		return fmt.Errorf("set the kill timer: %w", errno)
 	}
 	return nil

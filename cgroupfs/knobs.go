@@ -1,21 +1,19 @@
 package cgroupfs
 
 import (
-	"errors"
-	"io/fs"
+	"cmp"
 	"os"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/ebbd/ebbd/policy"
 	"github.com/ebbd/ebbd/topology"
 )
 
-// knob is one setting of a cgroup, whichever file and unit the cgroup version has for it.
-type knob int
+// knob is one thing that can be set on a cgroup, whichever file and unit the cgroup version has for it.
+type knob uint8
 
+// A group's knobs are written in this order.
 const (
 	weightKnob    knob = iota // in shares
 	quotaKnob                 // in microseconds per policy.QuotaPeriodMicros
@@ -27,151 +25,157 @@ const (
 	knobCount
 )
 
-var knobFiles = [knobCount]struct {
+// order says what a write has to wait for.
+type order uint8
+
+const (
+	atOnce       order = iota
+	afterReaders       // on v1, for the program that may be about to read its own value back
+	nested             // on v1, a rise for the groups above, and a fall for those below
+	inWorker           // for nothing, but it may have to reclaim memory
+)
+
+// knobSpec describes a knob's file.
+type knobSpec struct {
+	name       string // in the undo record
 	controller controller
-	v1, v2     string
-}{
-	weightKnob:    {cpuController, "cpu.shares", "cpu.weight"},
-	quotaKnob:     {cpuController, "cpu.cfs_quota_us", "cpu.max"},
-	cpusKnob:      {cpusetController, "cpuset.cpus", "cpuset.cpus"},
-	memoryKnob:    {memoryController, "memory.limit_in_bytes", "memory.max"},
-	softKnob:      {memoryController, "", "memory.high"},
-	ioWeightKnob:  {cpuController, "", "io.weight"},
-	bfqWeightKnob: {cpuController, "", "io.bfq.weight"},
+	v1, v2     string // empty where the version has no such file
+	optional   bool   // not every kernel has the file
+	perDevice  bool   // the file has a line for each device, after a default
+	order      order
+	stock      int64 // what kubelet leaves in it unless the pod's spec says otherwise
+
+	parse  func(d Dir, text string) (content, error)
+	format func(l *Layout, c content) string
+}
+
+// content is what a file holds, in policy's units.
+type content struct {
+	value
+	periodMicros int64 // a quota's
+}
+
+var knobs = [knobCount]knobSpec{
+	weightKnob: {
+		name: "weight", controller: cpuController, v1: "cpu.shares", v2: "cpu.weight",
+		order: afterReaders, stock: int64(policy.MinShares), parse: parseWeight, format: formatWeight,
+	},
+	quotaKnob: {
+		name: "quota", controller: cpuController, v1: "cpu.cfs_quota_us", v2: "cpu.max",
+		order: nested, stock: policy.Unlimited, parse: parseQuota, format: formatQuota,
+	},
+	cpusKnob: {
+		name: "cpus", controller: cpusetController, v1: "cpuset.cpus", v2: "cpuset.cpus",
+		parse: parseCPUs, format: formatCPUs,
+	},
+	memoryKnob: {
+		name: "memory", controller: memoryController, v1: "memory.limit_in_bytes", v2: "memory.max",
+		order: inWorker, stock: policy.Unlimited, parse: parseNumber, format: formatBytes,
+	},
+	softKnob: {
+		name: "soft-memory", controller: memoryController, v2: "memory.high",
+		order: inWorker, stock: policy.Unlimited, parse: parseNumber, format: formatBytes,
+	},
+	ioWeightKnob: {
+		name: "io-weight", controller: cpuController, v2: "io.weight",
+		optional: true, perDevice: true, stock: defaultIOWeight, parse: parseNumber, format: formatNumber,
+	},
+	bfqWeightKnob: {
+		name: "bfq-weight", controller: cpuController, v2: "io.bfq.weight",
+		optional: true, perDevice: true, stock: defaultIOWeight, parse: parseNumber, format: formatNumber,
+	},
 }
 
 const (
-	periodFile       = "cpu.cfs_period_us"
-	defaultIOWeight  = 100
-	v1UnlimitedBytes = 1 << 62 // v1 shows "unlimited" as the largest whole number of pages
+	periodFile      = "cpu.cfs_period_us"
+	defaultIOWeight = 100
+	lowestIOWeight  = 1
+
+	// Kubelet maps shares to v2's weights along a straight line. runc's newer curve is for containers only.
+	sharesSpan = int64(policy.MaxShares - policy.MinShares)
+	weightSpan = 9999
 )
 
-// value is what a knob holds.
-type value struct {
-	number int64
-	cpus   topology.CPUSet
-}
-
 // file returns the knob's file, or "" if this version has none.
-func (l *Layout) file(k knob) string {
+func (l *Layout) file(k knob) string { return l.byVersion(knobs[k].v1, knobs[k].v2) }
+
+// knobIn returns the knob that a file belongs to.
+func (l *Layout) knobIn(file string) (knob, bool) {
+	if file == periodFile {
+		return quotaKnob, true
+	}
+	for k := range knobCount {
+		if file == l.file(k) {
+			return k, true
+		}
+	}
+	return 0, false
+}
+
+// The parsers round up and the formatters down, so that what is read is written back as the same text.
+
+func parseNumber(_ Dir, text string) (content, error) {
+	parsed, err := parseInt(text)
+	return content{value: number(parsed)}, err
+}
+
+func formatNumber(l *Layout, c content) string {
+	if c.number >= v1Unlimited {
+		return l.byVersion("-1", "max")
+	}
+	return strconv.FormatInt(c.number, 10)
+}
+
+func formatBytes(l *Layout, c content) string {
+	c.number -= c.number % int64(os.Getpagesize())
+	return formatNumber(l, c)
+}
+
+func parseWeight(d Dir, text string) (content, error) {
+	c, err := parseNumber(d, text)
+	if d.layout.V2 {
+		c.number = int64(policy.MinShares) + divideUp((c.number-1)*sharesSpan, weightSpan)
+	}
+	return c, err
+}
+
+func formatWeight(l *Layout, c content) string {
 	if l.V2 {
-		return knobFiles[k].v2
+		c.number = 1 + (c.number-int64(policy.MinShares))*weightSpan/sharesSpan
 	}
-	return knobFiles[k].v1
+	return formatNumber(l, c)
 }
 
-// gone reports whether the error only means that the group has been removed, or has no such controller yet.
-func gone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) }
-
-// get reads a knob in policy's units.
-func (d Dir) get(k knob) (value, error) {
-	raw, period, err := d.getRaw(k)
-	switch {
-	case err != nil:
-	case k == quotaKnob && raw.number != policy.Unlimited:
-		raw.number = raw.number * policy.QuotaPeriodMicros / period
-	case k == weightKnob && d.layout.V2:
-		raw.number = int64(policy.MinShares) + ((raw.number-1)*weightSpan+9998)/9999
-	}
-	return raw, err
-}
-
-// getRaw reads a knob in the file's units, and for a quota also its period.
-func (d Dir) getRaw(k knob) (raw value, period int64, err error) {
-	c, file := knobFiles[k].controller, d.layout.file(k)
-	text, err := d.read(c, file)
+func parseQuota(d Dir, text string) (content, error) {
+	quotaText, periodText, _ := strings.Cut(text, " ")
+	c, err := parseNumber(d, quotaText)
 	if err != nil {
-		return raw, 0, err
+		return c, err
 	}
-	if k == cpusKnob {
-		raw.cpus, err = topology.ParseCPUSet(text)
-		return raw, 0, err
-	}
-	text, _, _ = strings.Cut(strings.TrimPrefix(text, "default "), "\n")
-	text, periodText, _ := strings.Cut(text, " ")
-	if raw.number, err = d.parseInt(c, file, text); raw.number >= v1UnlimitedBytes {
-		raw.number = policy.Unlimited
-	}
-	switch {
-	case err != nil || k != quotaKnob:
-	case d.layout.V2:
-		period, err = d.parseInt(c, file, periodText)
-	default:
-		period, err = d.readInt(c, periodFile)
-	}
-	return raw, period, err
-}
-
-const weightSpan = int64(policy.MaxShares - policy.MinShares)
-
-// toRaw converts a value to what the file will read back as once it is written.
-func (l *Layout) toRaw(k knob, want value, period int64) value {
-	switch {
-	case want.number == policy.Unlimited || want.number >= v1UnlimitedBytes:
-		want.number = policy.Unlimited
-	case k == quotaKnob:
-		want.number = max(int64(policy.MinQuota), int64(float64(want.number)*float64(period)/policy.QuotaPeriodMicros))
-	case k == weightKnob && l.V2:
-		want.number = 1 + (want.number-int64(policy.MinShares))*9999/weightSpan // kubelet's formula, not runc's newer curve
-	case k == memoryKnob || k == softKnob:
-		want.number -= want.number % int64(os.Getpagesize())
-	}
-	return want
-}
-
-// setRaw writes a value in the file's units.
-func (d Dir) setRaw(k knob, raw value) error {
-	text := strconv.FormatInt(raw.number, 10)
-	switch {
-	case k == cpusKnob:
-		return d.setCPUs(raw.cpus)
-	case raw.number == policy.Unlimited && d.layout.V2:
-		text = "max"
-	case raw.number == policy.Unlimited:
-		text = "-1"
-	}
-	c, file := knobFiles[k].controller, d.layout.file(k)
-	err := d.write(c, file, text)
-	// The kernel refuses a quota below a burst allowance, which koordlet may have left.
-	if k == quotaKnob && errors.Is(err, unix.EINVAL) && d.clearBurst() {
-		err = d.write(c, file, text)
-	}
-	return err
-}
-
-// clearBurst reports whether there was an allowance to clear.
-func (d Dir) clearBurst() bool {
-	file := "cpu.cfs_burst_us"
 	if d.layout.V2 {
-		file = "cpu.max.burst"
+		c.periodMicros, err = parseInt(periodText)
+	} else {
+		c.periodMicros, err = d.readInt(cpuController, periodFile)
 	}
-	burst, _ := d.readInt(cpuController, file) // absent before Linux 5.14
-	return burst > 0 && d.write(cpuController, file, "0") == nil
+	if err == nil && c.number != policy.Unlimited {
+		c.number = divideUp(c.number*policy.QuotaPeriodMicros, c.periodMicros)
+	}
+	return c, err
 }
 
-func (d Dir) setCPUs(cpus topology.CPUSet) error {
-	file := d.layout.file(cpusKnob)
-	if d.layout.V2 {
-		err := d.write(cpusetController, file, cpus.String())
-		if cpus.IsZero() && errors.Is(err, unix.ENOSPC) {
-			// A group with tasks cannot go back to inheriting. Naming every CPU has the same effect.
-			possible, _ := os.ReadFile("/sys/devices/system/cpu/possible")
-			err = d.write(cpusetController, file, strings.TrimSpace(string(possible)))
-		}
-		return err
+func formatQuota(l *Layout, c content) string {
+	if c.number != policy.Unlimited {
+		scaled := float64(c.number) * float64(cmp.Or(c.periodMicros, policy.QuotaPeriodMicros)) / policy.QuotaPeriodMicros
+		c.number = max(int64(policy.MinQuota), int64(scaled))
 	}
-	// On v1 a child must lie within its parent at every moment: widen, move the children, then narrow.
-	// Groups above containers are only ever widened, and their children have plans of their own.
-	if nested := d.subgroups(cpusetController); len(nested) > 0 && d.layout.belowPod(d.path) {
-		old, _, _ := d.getRaw(cpusKnob)
-		if err := d.write(cpusetController, file, old.cpus.Union(cpus).String()); err != nil {
-			return err
-		}
-		for _, name := range nested {
-			if err := d.child(name).setCPUs(cpus); err != nil && !gone(err) {
-				return err
-			}
-		}
-	}
-	return d.write(cpusetController, file, cpus.String())
+	return formatNumber(l, c)
 }
+
+func parseCPUs(_ Dir, text string) (content, error) {
+	cpus, err := topology.ParseCPUSet(text)
+	return content{value: value{cpus: cpus}}, err
+}
+
+func formatCPUs(_ *Layout, c content) string { return c.cpus.String() }
+
+func divideUp(a, b int64) int64 { return (a + b - 1) / b }

@@ -12,53 +12,60 @@ import (
 // ErrOverLimit means that a memory limit was not written because the group holds more than that and cannot give it back.
 var ErrOverLimit = errors.New("already holds more memory than its limit")
 
-// memoryWrite runs in a worker: whoever lowers a memory limit does the reclaim, which can take seconds.
-type memoryWrite struct {
-	fileRef
-	raw value
-	// careful is set for a limit that has not been in force yet. v2 would enforce it by killing.
-	careful bool
-	err     error
+// mayReclaim reports whether the new limit can be below the group's use. Whoever writes it then does the reclaim,
+// which can take seconds.
+func mayReclaim(f *file, found content) bool {
+	if f.knob == softKnob {
+		return f.aim.number != policy.Unlimited
+	}
+	return f.aim.number < found.number
 }
 
-func (t *Tree) startMemoryWrite(write *memoryWrite) {
-	write.group.files[write.knob].writing = true
+func (t *Tree) startMemoryWrite(f *file) {
+	// A release lifts limits, and does not wait to lower one.
+	if t.mode == releasing {
+		return
+	}
+	f.writing = true
 	t.inFlight++
-	dir := write.group.dir
-	t.workers.Go(func() {
-		write.err = write.run(dir)
-		t.post(Event{written: write})
-	})
+	dir, s, aim := f.group.dir, f.setting, f.aim
+	// v2 would enforce a limit that has not been in force yet by killing.
+	careful := s.knob == memoryKnob && !f.held
+	go func() {
+		err := dir.lowerMemory(s, policy.Bytes(aim.number), careful)
+		t.post(func() { t.finishMemoryWrite(f, aim, err) })
+	}()
 }
 
-func (w *memoryWrite) run(dir Dir) error {
-	limit := policy.Bytes(w.raw.number)
-	if w.careful {
-		use, err := dir.Memory()
+func (d Dir) lowerMemory(s setting, limit policy.Bytes, careful bool) error {
+	if careful {
+		use, err := d.Memory()
 		if err != nil {
 			return err
 		}
-		if use.Unreclaimable > limit {
-			return fmt.Errorf("%w: %v of %v", ErrOverLimit, use.Unreclaimable, limit)
+		if use.Held() > limit {
+			return fmt.Errorf("%w: %v of %v", ErrOverLimit, use.Held(), limit)
 		}
 	}
-	err := dir.setRaw(w.knob, w.raw)
+	err := d.set(s, content{value: number(limit)})
 	if errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("%w of %v", ErrOverLimit, limit)
 	}
 	return err
 }
 
-func (t *Tree) finishMemoryWrite(write *memoryWrite) {
+func (t *Tree) finishMemoryWrite(f *file, written value, err error) {
 	t.inFlight--
-	g, file := write.group, &write.group.files[write.knob]
-	if file.writing = false; g.inode == 0 {
+	f.writing = false
+	if f.group.inode == 0 {
 		return
 	}
-	if write.err == nil {
-		t.countWrite(file)
+	if err == nil {
+		t.countWrite(f)
+	}
+	if f.aim == written && t.mode != watching {
+		_ = t.settle(f, err) // kept in t.failures
 	}
 	// The plan or the file may have changed meanwhile.
-	t.settle(write.fileRef, write.err)
-	t.repair(g, write.knob)
+	t.repair(f)
 }

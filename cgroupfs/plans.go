@@ -8,125 +8,117 @@ import (
 	"github.com/ebbd/ebbd/topology"
 )
 
-// NodePlan is the part of the node's plans that the tree enforces.
-type NodePlan struct {
-	Cap, RootCap         policy.Millicores
-	CPUs                 topology.CPUSet
-	SoftBytes, HardBytes policy.Bytes
-}
-
 // Container is a container's cgroup.
 type Container struct {
 	ID, Name string
 	Dir      Dir
-	Want     policy.Limits // as held now, suppression included
-}
-
-// NodePlan returns the plan in force. After Open that is the one which an earlier process left.
-func (t *Tree) NodePlan() NodePlan { return t.node }
-
-func (t *Tree) adoptNodePlan() {
-	t.node = NodePlan{Cap: policy.Unlimited, RootCap: policy.Unlimited}
-	if root := t.bestEffort; root.adopted {
-		found := root.dir.Limits()
-		t.node.CPUs, t.node.RootCap = root.record.Want.CPUs, cmp.Or(found.Quota, policy.Unlimited).Millicores()
-		t.node.Cap = t.node.RootCap
-		if root.record.Undo.Memory != 0 && found.Memory != policy.Unlimited {
-			soft, _ := root.dir.get(softKnob)
-			t.node.HardBytes, t.node.SoftBytes = found.Memory, policy.Bytes(soft.number)
-		}
-	}
-}
-
-// SetNodePlan moves the cap, the CPUs and the memory bounds. outside names the pods that follow on their own.
-func (t *Tree) SetNodePlan(plan NodePlan, outside []string) {
-	old, root := t.node, t.bestEffort
-	if t.node = plan; plan == old {
-		return
-	}
-	root.record.Want.CPUs = plan.CPUs
-	if plan.HardBytes != 0 {
-		root.record.Undo.Memory = policy.Unlimited
-	}
-	if !t.layout.V2 && (plan.RootCap != old.RootCap || plan.CPUs != old.CPUs) {
-		t.syncAll(root, changed)
-	} else {
-		t.syncOne(root, changed)
-	}
-	for _, uid := range outside {
-		if g := t.pods[uid]; g != nil {
-			t.syncAll(g, changed)
-		}
-	}
+	Want     policy.Limits // as held now, with its pod's restriction
 }
 
 // SetAssignments tells the tree what kubelet's CPU manager has handed out.
 func (t *Tree) SetAssignments(assigned topology.Assignments) { t.assigned = assigned }
 
-// SetPodPlan stores a pod's plan and writes what it changes.
-func (t *Tree) SetPodPlan(uid string, plan *policy.PodPlan) {
+// SetPodPlan gives a pod its own limits, and writes what that changes.
+func (t *Tree) SetPodPlan(uid string, plan policy.PodPlan) {
 	g := t.pods[uid]
 	if g == nil {
 		return
 	}
-	g.plan, g.adopted = plan, false
-	g.record.hold(plan.Pod)
-	g.record.Follows, g.record.RuntimeQuota = plan.Follows, plan.RuntimeQuota
-	if g.children == nil && (plan.Follows || !plan.CPUs.IsZero()) {
-		g.children = map[string]*group{}
-		t.scan(g)
-	}
-	if g.children != nil {
-		// A later process looks inside a pod only if the pod itself has a record.
+	plan.Reasons = nil // they would be most of what a pod costs in memory
+	g.plan = &plan
+	g.adopted = false
+	g.takePlan(plan.Pod)
+	t.lookInside(g, &plan)
+	// A later process looks inside a pod only if the pod itself has a record.
+	if g.children != nil && (g.record.Kind != plan.Kind || g.record.RuntimeQuota != plan.RuntimeQuota) {
 		g.record.Kind = plan.Kind
+		g.record.RuntimeQuota = plan.RuntimeQuota
+		g.unsaved = true
 	}
 	for _, child := range g.children {
-		t.planContainer(child)
+		child.planContainer()
 	}
-	t.syncAll(g, changed)
+	t.syncAll(g, changedFiles)
+}
+
+// Restrict tells the tree what the node's plan asks of a pod, and writes what that changes.
+func (t *Tree) Restrict(uid string, restriction policy.Restriction) {
+	if g := t.pods[uid]; g != nil && g.restriction != restriction {
+		g.restriction = restriction
+		t.syncAll(g, changedFiles)
+	}
 }
 
 // NameContainer says which container of its pod's spec an ID belongs to.
 func (t *Tree) NameContainer(id, name string) {
 	if g := t.containers[id]; g != nil && g.name == "" && name != "" {
 		g.name = name
-		t.planContainer(g)
-		t.syncAll(g.parent, changed)
+		g.planContainer()
+		t.syncAll(g.parent, changedFiles)
 	}
 }
 
-func (t *Tree) planContainer(g *group) {
+func (g *group) planContainer() {
 	plan := g.parent.plan
+	// What an earlier process gave a container stays until its name is known again.
 	if plan == nil || (g.adopted && g.name == "" && plan.Containers != nil) {
 		return
 	}
 	own := plan.Containers[g.name]
 	own.Want.CPUs = plan.CPUs
-	g.record.hold(own)
+	g.takePlan(own)
 }
 
-// Containers lists a managed pod's containers, its sandbox included.
+// Containers lists the containers of a pod that ebbd looks inside, its sandbox included.
 func (t *Tree) Containers(uid string) []Container {
+	pod := t.pods[uid]
+	if pod == nil {
+		return nil
+	}
 	var containers []Container
-	if pod := t.pods[uid]; pod != nil {
-		for _, g := range pod.children {
-			if g.id != "" {
-				containers = append(containers, Container{g.id, g.name, g.dir, t.wanted(g)})
-			}
+	for _, g := range pod.children {
+		if g.id != "" {
+			containers = append(containers, Container{ID: g.id, Name: g.name, Dir: g.dir, Want: t.wantedLimits(g)})
 		}
 	}
 	slices.SortFunc(containers, func(a, b Container) int { return cmp.Compare(a.Name, b.Name) })
 	return containers
 }
 
-// Wanted returns the limits that a pod's own cgroup should hold now, suppression included.
-func (t *Tree) Wanted(uid string) policy.Limits { return t.wanted(t.pods[uid]) }
-
-func (t *Tree) wanted(g *group) policy.Limits {
-	if g == nil {
-		return policy.Limits{}
+// Wanted returns the limits that a pod's own cgroup should hold now, with its restriction.
+func (t *Tree) Wanted(uid string) policy.Limits {
+	if g := t.pods[uid]; g != nil {
+		return t.wantedLimits(g)
 	}
-	limits := g.record.Want
-	limits.Quota = t.quota(g)
-	return limits
+	return policy.Limits{}
 }
+
+// Own returns a pod's own limits, which after Open are those that an earlier process gave it.
+func (t *Tree) Own(uid string) policy.Limits {
+	if g := t.pods[uid]; g != nil {
+		return g.record.Want.limits()
+	}
+	return policy.Limits{}
+}
+
+func (t *Tree) wantedLimits(g *group) policy.Limits {
+	wanted := values{}
+	for _, s := range plainSettings {
+		if want, ours := t.want(g, s); ours {
+			wanted[s] = want
+		}
+	}
+	return wanted.limits()
+}
+
+// SetSuppressedCPUs records where suppressed pods may run, for a later process.
+func (t *Tree) SetSuppressedCPUs(cpus topology.CPUSet) {
+	if root := t.bestEffort; root.record.CPUs != cpus {
+		root.record.CPUs = cpus
+		root.unsaved = true
+		_ = t.save(root) // the pods' own writes report a failure
+	}
+}
+
+// SuppressedCPUs returns what SetSuppressedCPUs was last given, by this process or an earlier one.
+func (t *Tree) SuppressedCPUs() topology.CPUSet { return t.bestEffort.record.CPUs }

@@ -2,125 +2,181 @@ package cgroupfs
 
 import (
 	"errors"
-	"fmt"
-	"time"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/ebbd/ebbd/policy"
 )
 
-type fileRef struct {
+// file is how far one setting of one group has been brought to its plan.
+type file struct {
 	group *group
-	knob  knob
+	setting
+
+	aim     value
+	aimed   bool // aim is set
+	undoing bool // aim is kubelet's value
+	held    bool // the file has been seen to hold aim
+	writing bool // a worker is writing
+	rate    writeRate
 }
 
-type fileState struct {
-	tried   value // the value last aimed at
-	held    bool  // the file has been seen to hold it
-	writing bool  // a worker is writing
-	burst   uint8 // writes in the current second
-	second  int64
-}
-
-// thoroughness says which files a pass reads.
-type thoroughness bool
+// extent says which files a pass reads.
+type extent uint8
 
 const (
-	changed thoroughness = false // those whose wanted value is new
-	verify  thoroughness = true  // all
+	changedFiles extent = iota // those whose wanted value is new
+	everyFile
 )
 
-// repair brings one file back to the plan.
-func (t *Tree) repair(g *group, k knob) {
-	err := t.sync(g, k, verify, nil)
-	if k == quotaKnob && errors.Is(err, unix.EINVAL) && !t.layout.V2 {
-		// Some other group's quota is in the way.
-		top := g
-		for top.level > podLevel || (top.tier == policy.BestEffort && top != t.bestEffort) {
-			top = top.parent
-		}
-		top.walk(t.adoptQuota)
-		t.failures[fileRef{g, k}].retryAt = time.Time{}
-		t.syncAll(top, verify)
-	}
-}
-
-// adoptQuota takes charge of a quota that another agent left in the BestEffort tree, so that it can be clamped.
-func (t *Tree) adoptQuota(g *group) {
-	if g.tier != policy.BestEffort || g.level == rootLevel || g.record.Want.Quota != 0 {
+// syncAll writes a subtree in the order that v1 needs: quotas rise from the top down, and fall from the bottom up.
+func (t *Tree) syncAll(top *group, extent extent) {
+	if t.mode == watching {
 		return
 	}
-	if found, err := g.dir.get(quotaKnob); err == nil && found.number != policy.Unlimited {
-		g.record.Want.Quota, g.record.Undo.Quota = policy.QuotaMicros(found.number), policy.Unlimited
-	}
-}
-
-// syncAll writes a subtree in the order that v1 needs: quotas rise from the top down, and fall from the bottom up.
-func (t *Tree) syncAll(top *group, how thoroughness) {
-	var falling []*group
+	var falling []*file
 	top.walk(func(g *group) {
-		for k := range knobCount {
-			_ = t.sync(g, k, how, &falling) // kept in t.failures
+		for _, s := range g.settings() {
+			f, isNew := t.aim(g, s)
+			if f != nil && (isNew || extent == everyFile) && t.sync(f, false) == errPutOff {
+				falling = append(falling, f)
+			}
 		}
 	})
-	for i := range falling {
-		_ = t.sync(falling[len(falling)-1-i], quotaKnob, verify, nil)
+	for _, f := range slices.Backward(falling) {
+		_ = t.sync(f, true) // kept in t.failures
 	}
 }
 
-func (t *Tree) syncOne(g *group, how thoroughness) {
+// plainSettings are those that any group can have.
+var plainSettings = func() (settings []setting) {
 	for k := range knobCount {
-		_ = t.sync(g, k, how, nil) // kept in t.failures
+		settings = append(settings, setting{knob: k})
+	}
+	return slices.Clip(settings)
+}()
+
+// settings lists what ebbd may have to write in the group.
+func (g *group) settings() []setting {
+	settings := plainSettings
+	for _, recorded := range []values{g.record.Want, g.record.Undo} {
+		for s := range recorded {
+			if s.device != "" && !slices.Contains(settings, s) {
+				settings = append(settings, s)
+			}
+		}
+	}
+	return settings
+}
+
+// aim works out what a setting should hold. It returns nil if ebbd has no business with it.
+func (t *Tree) aim(g *group, s setting) (f *file, isNew bool) {
+	if t.layout.file(s.knob) == "" {
+		return nil, false
+	}
+	index := slices.IndexFunc(g.files, func(f *file) bool { return f.setting == s })
+	aim, ours := t.want(g, s)
+	owed := false
+	if !ours {
+		aim, owed = t.undo(g, s)
+	}
+	if !ours && !owed {
+		if index >= 0 {
+			g.files[index].aimed = false
+			delete(t.failures, g.files[index])
+		}
+		return nil, false
+	}
+
+	if index < 0 {
+		index = len(g.files)
+		g.files = append(g.files, &file{group: g, setting: s})
+	}
+	f = g.files[index]
+	if f.aimed && f.aim == aim && f.undoing == owed {
+		return f, false
+	}
+	f.aim = aim
+	f.aimed = true
+	f.undoing = owed
+	f.held = false
+	t.retryNow(f)
+	return f, true
+}
+
+// errPutOff means that a quota was not lowered, because those of the groups below have to fall first.
+var errPutOff = errors.New("put off")
+
+// sync compares one file with its aim and writes the difference.
+func (t *Tree) sync(f *file, mayFall bool) error {
+	if f.writing || t.pausing(f) {
+		return nil
+	}
+	g := f.group
+	t.watch(g, knobs[f.knob].controller)
+	found, err := g.dir.get(f.setting)
+	if err != nil {
+		return t.settle(f, err)
+	}
+	g.owe(f.setting)
+	if err := t.save(g); err != nil {
+		return t.fail(f, err)
+	}
+	if t.layout.holds(f.knob, found, f.aim) {
+		return t.settle(f, nil)
+	}
+
+	order := knobs[f.knob].order
+	switch {
+	case order == nested && !mayFall && f.aim.number < found.number:
+		return errPutOff
+	case order == afterReaders && t.mustWaitForReaders(f):
+		return nil
+	case !f.rate.allow():
+		return t.fail(f, g.dir.naming(knobs[f.knob].controller, t.layout.file(f.knob), errContested))
+	case order == inWorker && mayReclaim(f, found):
+		t.startMemoryWrite(f)
+		return nil
+	}
+	err = g.dir.set(f.setting, content{value: f.aim, periodMicros: found.periodMicros})
+	if err == nil {
+		t.countWrite(f)
+	}
+	return t.settle(f, err)
+}
+
+// repair brings one file back to the plan.
+func (t *Tree) repair(f *file) {
+	if t.mode == watching || f.group.inode == 0 {
+		return
+	}
+	if current, _ := t.aim(f.group, f.setting); current == nil {
+		return
+	}
+	err := t.sync(f, true)
+	if knobs[f.knob].order == nested && errors.Is(err, unix.EINVAL) && !t.layout.V2 {
+		// The quota of some other group in the pod is in the way.
+		pod := f.group.podGroup()
+		pod.walk(adoptQuota)
+		t.retrySoon(pod)
+		t.syncAll(pod, everyFile)
 	}
 }
 
-// sync compares one file with the plans and writes the difference. A falling quota is put off if falling is given.
-func (t *Tree) sync(g *group, k knob, how thoroughness, falling *[]*group) error {
-	file, ref := &g.files[k], fileRef{g, k}
-	if !t.writing || file.writing || t.layout.file(k) == "" {
-		return nil
+// adoptQuota takes charge of a quota that another agent left on a container. Kubelet sets none under BestEffort.
+func adoptQuota(g *group) {
+	s := setting{knob: quotaKnob}
+	if _, ours := g.record.Want[s]; ours || g.tier != policy.BestEffort || g.level != containerLevel {
+		return
 	}
-	want, undoing := t.want(g, k), false
-	if want == (value{}) {
-		if want, undoing = t.undo(g, k); !undoing {
-			file.tried = value{}
-			delete(t.failures, ref)
-			return nil
-		}
+	found, err := g.dir.get(s)
+	if err != nil || found.number == policy.Unlimited {
+		return
 	}
-	if want != file.tried {
-		file.tried, file.held = want, false
-	} else if failure := t.failures[ref]; (how == changed && !undoing) || (failure != nil && time.Now().Before(failure.retryAt)) {
-		return nil
+	if g.record.Want == nil {
+		g.record.Want = values{}
 	}
-
-	t.watch(g, knobFiles[k].controller)
-	g.record.Placed = g.record.Placed || k == cpusKnob
-	found, period, err := g.dir.getRaw(k)
-	raw := t.layout.toRaw(k, want, period)
-	if err == nil {
-		err = t.save(g)
-	}
-	switch {
-	case err != nil || found == raw:
-	case k == quotaKnob && falling != nil && raw.number < found.number:
-		*falling = append(*falling, g)
-		return nil
-	case k == weightKnob && t.holdWeight(g):
-		return nil
-	case !file.mayWrite():
-		err = fmt.Errorf("%s/%s: %w", g.dir, t.layout.file(k), errContested)
-	case k == memoryKnob || k == softKnob:
-		t.startMemoryWrite(&memoryWrite{fileRef: ref, raw: raw, careful: k == memoryKnob && raw.number < found.number && !file.held})
-		return nil
-	default:
-		if err = g.dir.setRaw(k, raw); err == nil {
-			t.countWrite(file)
-		}
-	}
-	if t.settle(ref, err) && undoing {
-		t.forget(g, k)
-	}
-	return err
+	g.record.Want[s] = found.value
+	g.unsaved = true
 }

@@ -1,18 +1,20 @@
 package cgroupfs
 
 import (
-	"os"
-	"sync"
-
 	"github.com/ebbd/ebbd/policy"
 	"github.com/ebbd/ebbd/topology"
 )
 
-// Options name the files that a Tree uses besides the cgroups.
+// Options are what a Tree needs besides the cgroups.
 type Options struct {
 	RunDir     string // holds the undo record
 	Checkpoint string // kubelet's cpu_manager_state, which says what an undone cpuset goes back to
 	LogLinks   string // kubelet's links to container logs, whose arrival is reported
+
+	// Post runs a function on the tree's goroutine. It is called from others, and may block.
+	Post func(func())
+	// Report is told what came and went, on the tree's goroutine. It may call the tree's methods.
+	Report func(Change)
 }
 
 // Tree mirrors kubelet's cgroups and keeps them at the plans it is given. It writes nothing until Enforce is called.
@@ -20,66 +22,37 @@ type Options struct {
 type Tree struct {
 	layout  *Layout
 	options Options
+	closed  bool
 
-	root, bestEffort *group
-	pods             map[string]*group // by UID
-	containers       map[string]*group // by ID
-	changes          []Change
-	usageFiles       [2]*os.File
+	roots      []*group // the groups that hold workloads
+	bestEffort *group
+	pods       map[string]*group // by UID
+	containers map[string]*group // by ID
+	changes    []Change          // not reported yet
 
-	watcher   *watcher
-	watched   map[int32]watched
-	linkWatch int32
-	pressure  *os.File
-	blind     error
-	events    chan Event
-	closed    chan struct{}
-	workers   sync.WaitGroup
+	watches     watches
+	rootOOMs    Counter
+	stopReclaim func()
 
-	writing  bool
-	node     NodePlan
+	mode     mode
 	assigned topology.Assignments
 	journal  journal
-	idle     *idleKeeper
+	idle     *idleKeeper // nil unless cpu.idle is being kept
 	hasIdle  bool
-	failures map[fileRef]*Failure
-	inFlight int
+	failures map[*file]*Failure
+	inFlight int // writes in workers
 	counters Counters
 }
 
-type watched struct {
-	group     *group
-	hierarchy controller
-}
-
-type level uint8
+type mode uint8
 
 const (
-	rootLevel level = iota // the pods root and the tiers' roots
-	podLevel
-	containerLevel // anything inside a pod
+	watching mode = iota
+	enforcing
+	releasing
 )
 
-type group struct {
-	dir      Dir
-	inode    uint64
-	level    level
-	tier     policy.Tier
-	id       string // a pod's UID or a container's ID
-	name     string // a container's name, once known
-	parent   *group
-	children map[string]*group // by directory name; nil for a pod that ebbd does not manage
-	watches  [cpuacctController]int32
-
-	plan    *policy.PodPlan
-	record  record // what to hold, and what to undo
-	saved   record // as the journal has it
-	adopted bool   // the record comes from an earlier process
-	files   [knobCount]fileState
-	hold    weightHold
-}
-
-// Change is news for the loop.
+// Change is news of the tree.
 type Change struct {
 	Kind ChangeKind
 	Pod  Pod
@@ -94,9 +67,10 @@ const (
 	PodAdded ChangeKind = iota
 	PodRemoved
 	ContainerAdded
+	ContainerRemoved
 	LogLinked
 	LinksMissed
-	MemoryPressure
+	MemoryPressure // the pods root has to reclaim
 	TreeRemoved
 )
 
@@ -109,45 +83,92 @@ type Pod struct {
 	Adopted policy.Kind // what an earlier process took it for, if its limits are still in force
 }
 
-// Open reads the undo record and the tree, and starts watching. The changes list the pods that exist.
-func Open(layout *Layout, options Options) (*Tree, []Change, error) {
+// Open reads the undo record and the tree, and starts watching. It returns the pods that exist.
+func Open(layout *Layout, options Options) (*Tree, []Pod, error) {
 	t := &Tree{
-		layout: layout, options: options, pods: map[string]*group{}, containers: map[string]*group{},
-		watched: map[int32]watched{}, failures: map[fileRef]*Failure{}, events: make(chan Event, 16), closed: make(chan struct{}),
+		layout:      layout,
+		options:     options,
+		pods:        map[string]*group{},
+		containers:  map[string]*group{},
+		watches:     watches{groups: map[int32]watched{}},
+		rootOOMs:    noCounter{},
+		stopReclaim: func() {},
+		hasIdle:     layout.HasIdle(),
+		failures:    map[*file]*Failure{},
 	}
 	if err := t.journal.load(options.RunDir); err != nil {
 		return nil, nil, err
 	}
-	t.root = t.newGroup(nil, layout.Pods(), rootLevel, policy.Guaranteed)
-	t.bestEffort = t.newGroup(t.root, layout.BestEffort(), rootLevel, policy.BestEffort)
-	t.newGroup(t.root, layout.tier(policy.Burstable), rootLevel, policy.Burstable)
-	t.hasIdle = layout.HasIdle()
-	t.adoptNodePlan()
-	if !layout.V2 {
-		t.watchPressure()
+	for _, tier := range []policy.Tier{policy.Guaranteed, policy.Burstable, policy.BestEffort} {
+		t.roots = append(t.roots, t.newGroup(nil, layout.tier(tier), tier))
 	}
-	return t, t.Scan(), nil
+	t.bestEffort = t.roots[len(t.roots)-1]
+	if !layout.V2 {
+		t.subscribe()
+	}
+	t.scanAll()
+	t.changes = nil
+
+	var pods []Pod
+	for _, g := range t.pods {
+		pods = append(pods, g.pod())
+	}
+	return t, pods, nil
+}
+
+// subscribe asks v1 for the news of memory that v2 gives through files. Without it, memory is still read each tick.
+func (t *Tree) subscribe() {
+	root := t.layout.Pods().in(memoryController)
+	if counter, err := t.layout.kernel.CountOOMs(root); err == nil {
+		t.rootOOMs = counter
+	}
+	notify := func() {
+		t.post(func() { t.note(Change{Kind: MemoryPressure}) })
+	}
+	if stop, err := t.layout.kernel.OnReclaim(root, notify); err == nil {
+		t.stopReclaim = stop
+	}
 }
 
 // Close stops watching. It leaves every limit in force but cpu.idle, which is unsafe without its keeper.
+// It does not wait for a write of a memory limit, which can be stuck in the kernel.
 func (t *Tree) Close() {
 	_ = t.stopIdle() // the record still lists it, for the unit's ExecStopPost
-	close(t.closed)
-	if t.watcher != nil {
-		t.watcher.file.Close()
-	}
-	for _, file := range append(t.usageFiles[:], t.pressure) {
-		file.Close()
-	}
-	t.workers.Wait()
-	t.journal.file.Close()
+	t.closed = true
+	t.mode = watching
+	t.watches.close()
+	t.stopReclaim()
+	t.rootOOMs.Close()
+	t.journal.close()
 }
 
 // Layout says where the tree is.
 func (t *Tree) Layout() *Layout { return t.layout }
 
-// Events delivers what has to be passed to Handle.
-func (t *Tree) Events() <-chan Event { return t.events }
+// post runs a function on the tree's goroutine, unless the tree has been closed by then.
+func (t *Tree) post(function func()) {
+	t.options.Post(func() {
+		if !t.closed {
+			function()
+			t.report()
+		}
+	})
+}
 
-// Blind returns why some groups are not watched, if so. Only Scan then finds their changes.
-func (t *Tree) Blind() error { return t.blind }
+// note keeps a change until the mirror is whole again.
+func (t *Tree) note(change Change) { t.changes = append(t.changes, change) }
+
+func (t *Tree) report() {
+	for len(t.changes) > 0 && !t.closed {
+		change := t.changes[0]
+		t.changes = t.changes[1:]
+		t.options.Report(change)
+	}
+}
+
+// walk visits every group, each before its children.
+func (t *Tree) walk(visit func(*group)) {
+	for _, root := range t.roots {
+		root.walk(visit)
+	}
+}

@@ -1,99 +1,101 @@
 package cgroupfs
 
 import (
-	"cmp"
-
 	"github.com/ebbd/ebbd/policy"
 	"github.com/ebbd/ebbd/topology"
 )
 
-// want returns what a file should hold, or the zero value if the plans say nothing of it.
-func (t *Tree) want(g *group, k knob) value {
-	isRoot, bounded := g == t.bestEffort, t.node.HardBytes != 0
-	switch {
-	case k == quotaKnob:
-		return value{number: int64(t.quota(g))}
-	case k == cpusKnob:
-		return value{cpus: t.cpus(g)}
-	case k == weightKnob:
-		return value{number: int64(g.record.Want.Shares)}
-	case k == memoryKnob && !isRoot:
-		return value{number: int64(g.record.Want.Memory)}
-	case !isRoot || !bounded:
-		return value{}
-	case k == memoryKnob:
-		return value{number: int64(t.node.HardBytes)}
-	case k == softKnob:
-		return value{number: int64(t.node.SoftBytes)}
-	default:
-		return value{number: 1} // the lowest I/O weight
+// want returns what a setting should hold: the group's own limit, tightened by its pod's restriction.
+func (t *Tree) want(g *group, s setting) (want value, ours bool) {
+	own, ours := g.record.Want[s]
+	if s.device != "" {
+		return own, ours
 	}
+	switch s.knob {
+	case quotaKnob:
+		return t.quota(g)
+	case cpusKnob:
+		if cpus := t.restrictedCPUs(g); !ours && !cpus.IsZero() {
+			return value{cpus: cpus}, true
+		}
+	case memoryKnob:
+		return tighter(g, s, g.restriction.Bound.Hard)
+	case softKnob:
+		return tighter(g, s, g.restriction.Bound.Soft)
+	case ioWeightKnob, bfqWeightKnob:
+		if g.restriction.YieldsDisk {
+			return number[int64](lowestIOWeight), true
+		}
+	}
+	return own, ours
 }
 
-func (t *Tree) quota(g *group) policy.QuotaMicros {
-	own := g.record.Want.Quota
-	switch {
-	case g == t.bestEffort:
-		return t.node.RootCap.Quota()
-	case g.record.Follows && t.layout.V2:
-		return min(own, t.node.Cap.Quota())
-	case g.record.Follows:
-		// v1 would refuse the runtime's own quota for a sidecar if it exceeded the pod's, and fail its start.
-		return max(min(own, t.node.Cap.Quota()), g.record.RuntimeQuota)
-	case t.layout.V2 || own == 0 || own == policy.Unlimited:
-		return own
+// tighter puts a ceiling on a limit. One that is not ebbd's becomes so only while the ceiling is below kubelet's value.
+func tighter[T ~int64](g *group, s setting, ceiling T) (want value, ours bool) {
+	if own, ours := g.record.Want[s]; ours {
+		return number(min(own.number, int64(ceiling))), true
 	}
-	// v1 refuses a quota above an ancestor's.
-	if g.level == containerLevel {
-		own = min(own, cmp.Or(g.parent.record.Want.Quota, policy.Unlimited))
+	if ceiling == policy.Unlimited || int64(ceiling) >= g.stockOf(s).number {
+		return value{}, false
 	}
-	switch {
-	case g.tier == policy.BestEffort:
-		return min(own, t.node.RootCap.Quota())
-	case g.parent.record.Follows:
-		return min(own, t.node.Cap.Quota())
-	default:
-		return own
-	}
+	return number(ceiling), true
 }
 
-// cpus narrows the highest group on v2. On v1 it narrows only containers, because a narrowed parent makes the
+// quota holds a pod to its share. On v2 the pod's own group is all there is to it.
+func (t *Tree) quota(g *group) (want value, ours bool) {
+	s := setting{knob: quotaKnob}
+	pod := g.podGroup()
+	ceiling := min(pod.restriction.Share.Quota(), policy.QuotaMicros(pod.record.Want.limit(quotaKnob)))
+	switch {
+	case t.layout.V2 && g == pod:
+		return tighter(g, s, ceiling)
+	case t.layout.V2:
+	case g == pod:
+		// v1 would refuse the runtime's own quota for a container if it exceeded the pod's, and fail its start.
+		want, ours = tighter(g, s, ceiling)
+		return number(max(want.number, int64(pod.record.RuntimeQuota))), ours
+	case g.record.Want.limit(quotaKnob) != policy.Unlimited:
+		// v1 refuses a quota above an ancestor's.
+		return tighter(g, s, ceiling)
+	case pod.record.RuntimeQuota > ceiling && g.inSpec():
+		// The runtime's quota keeps the pod's up, so it falls to the containers' to hold the pod.
+		return tighter(g, s, ceiling)
+	}
+	want, ours = g.record.Want[s]
+	return want, ours
+}
+
+// inSpec reports whether kubelet's quota for a container is known, so that it can be put back.
+func (g *group) inSpec() bool {
+	_, owed := g.record.Undo[setting{knob: quotaKnob}]
+	return owed || g.stock.Quota != 0
+}
+
+// restrictedCPUs narrows the pod on v2. On v1 it narrows only containers, because a narrowed parent makes the
 // runtime's own cpuset writes fail, and with them the start of a pod.
-func (t *Tree) cpus(g *group) topology.CPUSet {
-	pod := g
-	if g.level == containerLevel {
-		pod = g.parent
+func (t *Tree) restrictedCPUs(g *group) topology.CPUSet {
+	narrowed := containerLevel
+	if t.layout.V2 {
+		narrowed = podLevel
 	}
-	follows := pod.record.Follows && t.assigned.ByPod[pod.id].IsZero()
-	switch {
-	case g.level == containerLevel && !g.record.Want.CPUs.IsZero():
-		return g.record.Want.CPUs
-	case t.layout.V2 && (g == t.bestEffort || (g == pod && follows)),
-		!t.layout.V2 && g.level == containerLevel && (g.tier == policy.BestEffort || follows):
-		return t.node.CPUs
-	default:
+	pod := g.podGroup()
+	// CPUs that kubelet gave to the pod alone are of no use to anyone else.
+	if g.level != narrowed || !t.assigned.ByPod[pod.id].IsZero() {
 		return topology.CPUSet{}
 	}
+	return pod.restriction.CPUs
 }
 
-// undo returns what a file goes back to once the plans say nothing of it, if ebbd has written it.
-func (t *Tree) undo(g *group, k knob) (stock value, owed bool) {
-	undo := g.record.Undo
-	switch {
-	case k == cpusKnob && g.record.Placed:
-		return value{cpus: t.stockCPUs(g)}, true
-	case k == weightKnob:
-		stock.number = int64(undo.Shares)
-	case k == quotaKnob:
-		stock.number = int64(undo.Quota)
-	case k == memoryKnob || (k == softKnob && g == t.bestEffort):
-		stock.number = int64(undo.Memory)
-	case k >= ioWeightKnob && g == t.bestEffort && undo.Memory != 0:
-		stock.number = defaultIOWeight
+// undo returns what a setting goes back to once it is no longer ebbd's, if ebbd has written it.
+func (t *Tree) undo(g *group, s setting) (stock value, owed bool) {
+	stock, owed = g.record.Undo[s]
+	if owed && s.knob == cpusKnob {
+		stock.cpus = t.stockCPUs(g)
 	}
-	return stock, stock.number != 0
+	return stock, owed
 }
 
+// stockCPUs is not kept in the record, because kubelet's CPU manager keeps changing it.
 func (t *Tree) stockCPUs(g *group) topology.CPUSet {
 	switch {
 	case g.level == containerLevel && !t.assigned.ByPod[g.parent.id].IsZero():
@@ -103,30 +105,7 @@ func (t *Tree) stockCPUs(g *group) topology.CPUSet {
 	case t.layout.V2:
 		return topology.CPUSet{}
 	default:
-		inherited, _ := g.dir.parent().get(cpusKnob)
+		inherited, _ := g.dir.parent().get(setting{knob: cpusKnob})
 		return inherited.cpus
 	}
-}
-
-// forget drops a file from the undo record, now that it is back at kubelet's value.
-func (t *Tree) forget(g *group, k knob) {
-	switch undo := &g.record.Undo; {
-	case k == cpusKnob:
-		g.record.Placed = false
-	case k == weightKnob:
-		undo.Shares = 0
-	case k == quotaKnob:
-		undo.Quota = 0
-	case g != t.bestEffort:
-		undo.Memory = 0
-	default:
-		// One entry stands for the root's memory and I/O files together.
-		for k := memoryKnob; k < knobCount; k++ {
-			if stock, _ := t.undo(g, k); t.layout.file(k) != "" && (g.files[k].tried != stock || g.files[k].writing || t.failures[fileRef{g, k}] != nil) {
-				return
-			}
-		}
-		undo.Memory = 0
-	}
-	_ = t.save(g) // at worst the undo is done once more
 }

@@ -13,47 +13,57 @@ const (
 	weightAfterUpdate = 100 * time.Millisecond
 )
 
-// weightHold says when a group's weight may be written.
-type weightHold struct {
-	born, quietAt time.Time // born is zero once the group's maker has finished with it
-	timer         *time.Timer
-	waiting       bool
+// weightWait says when a group's weight may be written.
+type weightWait struct {
+	born    time.Time // zero once the group's maker has finished with it
+	quietAt time.Time
+	timer   *time.Timer
+	waiting *file // nil unless a write has been put off
 }
 
-// note takes in a write to one of the group's files.
-func (h *weightHold) note(k knob, level level) {
-	quiet := time.Now().Add(weightAfterWrite)
-	if k == quotaKnob && level == containerLevel && h.waiting {
+// noteWrite takes in a write to one of the group's files.
+func (w *weightWait) noteWrite(k knob, level level) {
+	var quiet time.Time
+	switch {
+	case k == weightKnob:
+		quiet = time.Now().Add(weightAfterWrite)
+	case k == quotaKnob && level == containerLevel && w.waiting != nil:
 		quiet = time.Now().Add(weightAfterUpdate)
-	} else if k != weightKnob {
-		return
 	}
-	if quiet.After(h.quietAt) {
-		h.quietAt = quiet
+	if quiet.After(w.quietAt) {
+		w.quietAt = quiet
 	}
 }
 
-// holdWeight reports whether the write has to wait. If so, an event will ask for it again.
-func (t *Tree) holdWeight(g *group) bool {
-	h := &g.hold
-	wait := max(time.Until(h.quietAt), time.Until(h.born.Add(weightAfterBirth)))
-	if h.waiting = wait > 0 && !t.layout.V2; !h.waiting {
+// mustWaitForReaders reports whether the write has to wait. If so, a timer will ask for it again.
+func (t *Tree) mustWaitForReaders(f *file) bool {
+	w := &f.group.weight
+	wait := max(time.Until(w.quietAt), time.Until(w.born.Add(weightAfterBirth)))
+	if wait <= 0 || t.layout.V2 {
+		w.waiting = nil
 		return false
 	}
-	if h.timer == nil {
-		h.timer = time.AfterFunc(wait, func() { t.post(Event{weightDue: g}) })
+	w.waiting = f
+	if w.timer == nil {
+		w.timer = time.AfterFunc(wait, func() {
+			t.post(func() { t.repair(f) })
+		})
 	} else {
-		h.timer.Reset(wait)
+		w.timer.Reset(wait)
 	}
 	return true
 }
 
 // finishBirth is for when the group's maker has finished with it.
 func (t *Tree) finishBirth(g *group) {
-	if h := &g.hold; !h.born.IsZero() {
-		if h.born, h.quietAt = (time.Time{}), (time.Time{}); h.waiting {
-			t.repair(g, weightKnob)
-		}
+	w := &g.weight
+	if w.born.IsZero() {
+		return
+	}
+	w.born = time.Time{}
+	w.quietAt = time.Time{}
+	if w.waiting != nil {
+		t.repair(w.waiting)
 	}
 }
 

@@ -1,42 +1,68 @@
 package daemon
 
 import (
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/control"
+	"github.com/ebbd/ebbd/daemon/loop"
+	"github.com/ebbd/ebbd/daemon/view"
 )
 
-// answer runs on the socket's goroutines. Only what needs the daemon's state runs in the loop.
-func (d *daemon) answer(request control.Request) (any, error) {
+// Answer carries out a verb. Any goroutine but the loop may call it: only the copying of state runs in the loop.
+func (d *Daemon) Answer(request control.Request) (any, error) {
 	switch request.Verb {
 	case "status":
-		return ask(d, d.status)
+		return d.status()
 	case "pods":
-		return d.listPods()
+		pods, err := loop.Ask(d.loop, func() []view.Pod { return d.stage.pods("") })
+		return view.ListPods(pods), err
 	case "explain":
 		return d.explain(request.Pod)
 	case "config":
-		return ask(d, func() ([]config.Entry, error) { return d.config.Entries(), nil })
+		return loop.Ask(d.loop, func() []config.Entry { return d.config.Entries() })
 	case "hold", "drain", "resume":
-		return ask(d, func() (control.Orders, error) { return d.order(request) })
+		return loop.Ask(d.loop, func() control.Orders {
+			d.state.Order(request)
+			d.announce("The operator ordered: " + request.Verb + ".")
+			return d.state.Orders()
+		})
 	default:
-		return nil, fmt.Errorf("the running ebbd, %s, has no verb %q", d.Version, request.Verb)
+		return nil, fmt.Errorf("the running ebbd, %s, has no verb %q", d.options.Version, request.Verb)
 	}
 }
 
-// ask runs a function in the loop and waits for its result.
-func ask[T any](d *daemon, function func() (T, error)) (result T, err error) {
-	done := make(chan struct{})
-	select {
-	case d.results <- func() { result, err = function(); close(done) }:
-		<-done
-		return result, err
-	case <-d.ctx.Done():
-		return result, errors.New("ebbd is stopping")
-	case <-time.After(5 * time.Second):
-		return result, errors.New("ebbd's loop is stuck")
+func (d *Daemon) announce(text string) {
+	d.decisions.Add("", text)
+	d.options.Log.Info().Msg(text)
+}
+
+func (d *Daemon) status() (control.Status, error) {
+	var readErr error
+	scene, err := loop.Ask(d.loop, func() view.Scene {
+		scene := d.scene()
+		scene.Wait.Histogram, readErr = d.stage.waits().Histogram()
+		return scene
+	})
+	if err != nil {
+		return control.Status{}, err
+	}
+	return scene.Status(), readErr
+}
+
+// explain takes namespace/name, a name or a UID, or nothing for the node.
+func (d *Daemon) explain(name string) (control.Explanation, error) {
+	var pods []view.Pod
+	scene, err := loop.Ask(d.loop, func() view.Scene {
+		pods = d.stage.pods(name)
+		return d.scene()
+	})
+	switch {
+	case err != nil:
+		return control.Explanation{}, err
+	case name == "":
+		return scene.ExplainNode(pods), nil
+	default:
+		return scene.ExplainPod(name, pods)
 	}
 }

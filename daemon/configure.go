@@ -1,112 +1,117 @@
 package daemon
 
 import (
-	"cmp"
-	"reflect"
+	"context"
 	"slices"
 	"time"
 
 	"github.com/ebbd/ebbd/daemon/config"
-	"github.com/ebbd/ebbd/daemon/control"
+	"github.com/ebbd/ebbd/daemon/evict"
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/host"
 	"github.com/ebbd/ebbd/daemon/metrics"
 )
 
-func (d *daemon) reload() {
-	loaded, err := config.Load(d.ConfigPath)
-	if d.board.SetPart(health.ReloadRejected, "file", err); err == nil {
+const overlayOrigin = "NodeSLO"
+
+// configure brings everything in line with the settings, kubelet's and ebbd's. What has not changed is left running.
+func (d *Daemon) configure() {
+	old := d.config
+	d.config = d.file
+	if !d.file.Koordinator.Enable {
+		d.board.SetPart(health.ReloadRejected, overlayOrigin, nil)
+	} else if overlaid, err := d.file.WithOverlay(overlayOrigin, d.state.Overlay()); err == nil {
+		d.config = overlaid
+	}
+	d.kubelet = host.FindKubelet("", d.neighbours.KubeletArgs, d.config)
+
+	asked := d.config.Mode == "enforce" && !d.options.DryRun
+	rival := d.neighbours.KoordletPID
+	d.board.Set(health.Rival, health.ErrorIf(asked && rival != 0, "process %d", rival))
+	wasEnforcing := d.enforcing
+	d.enforcing = asked && rival == 0
+	if d.enforcing != wasEnforcing && !d.schedule.ticked.IsZero() {
+		d.decisions.Add("", "Changed to "+d.mode()+" mode.")
+	}
+
+	d.connect()
+	if d.config.Metrics != old.Metrics {
+		d.closeMetrics()
+	}
+	d.serveMetrics()
+	d.stage.configure()
+}
+
+func (d *Daemon) reload() {
+	loaded, err := config.Load(d.options.ConfigPath)
+	d.board.SetPart(health.ReloadRejected, "file", err)
+	if err == nil {
 		d.file = loaded
 		d.configure()
 	}
 }
 
-// updateOverlay takes the NodeSLO's settings, unless they are out of range.
-func (d *daemon) updateOverlay(overlay string) {
-	_, err := d.file.With("NodeSLO", overlay)
-	if d.board.SetPart(health.ReloadRejected, "NodeSLO", err); err == nil && overlay != d.saved.Overlay {
-		d.saved.Overlay = overlay
-		d.save()
+// takeOverlay takes the NodeSLO's settings, unless they are out of range.
+func (d *Daemon) takeOverlay(overlay config.Overlay) {
+	_, err := d.file.WithOverlay(overlayOrigin, overlay)
+	d.board.SetPart(health.ReloadRejected, overlayOrigin, err)
+	if err == nil && d.state.SetOverlay(overlay) {
 		d.configure()
-		d.decide("", "Took new settings from the NodeSLO.")
+		d.decisions.Add("", "Took new settings from the NodeSLO.")
 	}
 }
 
-func (d *daemon) watchNeighbours(census *host.Census) {
-	for ticker := time.NewTicker(censusPeriod); d.ctx.Err() == nil; {
+func (d *Daemon) watchNeighbours(ctx context.Context) {
+	ticker := time.NewTicker(censusPeriod)
+	for {
 		select {
-		case <-d.ctx.Done():
+		case <-ctx.Done():
+			return
 		case <-ticker.C:
-			neighbours := census.Take()
-			d.inLoop(func() { d.meet(neighbours) })
+			neighbours := d.environment.Neighbours()
+			d.loop.Post(func() { d.takeNeighbours(neighbours) })
 		}
 	}
 }
 
-func (d *daemon) meet(neighbours host.Neighbours) {
-	newKubelet := neighbours.KubeletArgs != nil && !slices.Equal(neighbours.KubeletArgs, d.args)
-	if newKubelet {
-		d.args = neighbours.KubeletArgs
+func (d *Daemon) takeNeighbours(found host.Neighbours) {
+	old := d.neighbours
+	if found.KubeletArgs == nil {
+		found.KubeletArgs = old.KubeletArgs // it is restarting
 	}
+	d.neighbours = found
+	changed := found.KoordletPID != old.KoordletPID || !slices.Equal(found.KubeletArgs, old.KubeletArgs)
 	// On a new node the kubeconfig appears only once kubelet has joined the cluster.
-	if newKubelet || neighbours.KoordletPID != d.rivalPID || d.pods.source == "" {
-		d.rivalPID = neighbours.KoordletPID
+	if changed || d.list.Source == "" {
 		d.configure()
 	}
 }
 
-// configure brings everything in line with the settings, kubelet's and ebbd's. What has not changed is left running.
-func (d *daemon) configure() {
-	old, oldKubelet := cmp.Or(d.config, config.Default()), d.kubelet
-	if d.config = d.file; d.file.Koordinator.Enable {
-		overlaid, _ := d.file.With("NodeSLO", d.saved.Overlay) // it was checked when it came
-		d.config = cmp.Or(overlaid, d.file)
-	}
-	d.kubelet = host.FindKubelet("", d.args, d.config)
+func (d *Daemon) evictsForMemory() bool {
+	return d.config.Memory.Evict == "always" || (d.config.Memory.Evict == "auto" && d.advertiser.Advertising())
+}
 
-	asked, wasEnforcing := d.config.Mode == "enforce" && !d.DryRun, d.enforcing
-	d.enforcing = asked && d.rivalPID == 0
-	d.board.Set(health.Rival, health.ErrorIf(asked && !d.enforcing, "process %d", d.rivalPID))
-	if wasEnforcing != d.enforcing && d.api != nil {
-		d.decide("", "Changed to "+d.mode()+" mode.")
-	}
-
-	d.connect()
-	d.serveMetrics(old.Metrics.Address)
-	if d.tree != nil && (old.Node != d.config.Node || oldKubelet.Checkpoint != d.kubelet.Checkpoint) {
-		d.release()
-		d.closeTree()
-	}
-	switch {
-	case d.tree == nil:
-		d.openTree()
-	case wasEnforcing != d.enforcing:
-		d.applyMode()
-	}
-	if d.tree != nil {
-		if !reflect.DeepEqual(oldKubelet, d.kubelet) || old.Koordinator != d.config.Koordinator {
-			d.divideCPUs()
-		}
-		d.chooseWaitSource()
+func (d *Daemon) evictionTerms() evict.Terms {
+	return evict.Terms{
+		API:       d.api.client,
+		Listed:    d.list.Source != "",
+		Enforcing: d.enforcing,
+		ForMemory: d.evictsForMemory(),
+		Grace:     time.Duration(d.config.Memory.EvictionGrace),
 	}
 }
 
-func (d *daemon) mode() string {
-	if d.enforcing {
-		return "enforce"
+func (d *Daemon) serveMetrics() {
+	var err error
+	if address := d.config.Metrics.Address; d.metrics == nil && address != "" {
+		d.metrics, err = metrics.Serve(address, d.status)
 	}
-	return "observe"
+	d.board.Set(health.MetricsFailing, err)
 }
 
-func (d *daemon) serveMetrics(oldAddress string) {
-	address := d.config.Metrics.Address
-	if d.metrics != nil && address != oldAddress {
+func (d *Daemon) closeMetrics() {
+	if d.metrics != nil {
 		d.metrics.Close()
 		d.metrics = nil
 	}
-	var err error
-	if d.metrics == nil && address != "" {
-		d.metrics, err = metrics.Serve(address, func() (control.Status, error) { return ask(d, d.status) })
-	}
-	d.board.Set(health.MetricsFailing, err)
 }

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"sync"
 
@@ -11,21 +12,26 @@ import (
 	"github.com/ebbd/ebbd/daemon/kube"
 	"github.com/ebbd/ebbd/daemon/mailbox"
 	"github.com/ebbd/ebbd/daemon/report"
+	"github.com/ebbd/ebbd/daemon/state"
 )
 
 // connection is the workers that talk to kubelet and the API server. They are replaced together when their
 // settings change.
 type connection struct {
-	settings    connectionSettings
-	client      *kube.Client
-	pods        *kube.PodSource
-	agent       *koordinator.Agent // nil unless it is enabled
+	settings connectionSettings
+	client   *kube.Client
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
+
 	podUpdates  chan kube.PodUpdate
+	hasten      func()
 	nodeUpdates chan *kube.Node
 	reports     chan report.Wanted
 
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
+	// Koordinator's, which do nothing while it is off.
+	overlays <-chan config.Overlay
+	offer    func(koordinator.Layout)
+	observe  func(koordinator.Usage)
 }
 
 type connectionSettings struct {
@@ -35,26 +41,50 @@ type connectionSettings struct {
 	koordinator, writes bool
 }
 
-func (d *daemon) connect() {
-	settings := connectionSettings{d.kubelet.Endpoints, d.config.Batch, d.config.Kubernetes.PodSource, d.config.Koordinator.Enable, d.enforcing}
-	if d.api != nil {
-		if reflect.DeepEqual(settings, d.api.settings) {
-			return
-		}
-		d.api.close()
-		d.board.Clear(health.NoNode, health.ReportFailing, health.KoordinatorAPI, health.KoordinatorExtra, health.NodeMetricStale)
+// noConnection has no workers yet.
+func noConnection() *connection {
+	return &connection{
+		client:      kube.NewClient(kube.Endpoints{}),
+		cancel:      func() {},
+		podUpdates:  make(chan kube.PodUpdate),
+		hasten:      func() {},
+		nodeUpdates: make(chan *kube.Node, 1),
+		reports:     make(chan report.Wanted, 1),
+		offer:       func(koordinator.Layout) {},
+		observe:     func(koordinator.Usage) {},
 	}
-	c := &connection{
-		settings: settings, client: kube.NewClient(settings.endpoints),
-		podUpdates: make(chan kube.PodUpdate), nodeUpdates: make(chan *kube.Node, 1), reports: make(chan report.Wanted, 1),
+}
+
+func (d *Daemon) connect() {
+	settings := connectionSettings{
+		endpoints:   d.kubelet.Endpoints,
+		batch:       d.config.Batch,
+		podSource:   d.config.Kubernetes.PodSource,
+		koordinator: d.config.Koordinator.Enable,
+		writes:      d.enforcing,
 	}
-	var ctx context.Context
-	ctx, c.cancel = context.WithCancel(d.ctx)
-	d.api, c.pods = c, kube.NewPodSource(c.client, settings.batch, settings.podSource, c.podUpdates)
-	c.workers.Go(func() { c.pods.Run(ctx) })
+	if reflect.DeepEqual(settings, d.api.settings) {
+		return
+	}
+	d.api.close()
+	d.board.Clear(health.NoNode, health.ReportFailing, health.KoordinatorAPI, health.KoordinatorExtra, health.NodeMetricStale)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	c := noConnection()
+	c.settings = settings
+	c.client = kube.NewClientThrough(d.environment.Dial, settings.endpoints)
+	c.cancel = cancel
+	d.api = c
+
+	pods := kube.NewPodSource(c.client, settings.batch, settings.podSource, c.podUpdates)
+	c.hasten = pods.Hasten
+	c.workers.Go(func() { pods.Run(ctx) })
 	if settings.koordinator {
-		c.agent = koordinator.NewAgent(c.client, d.board, d.Sysfs, settings.writes)
-		c.workers.Go(func() { c.agent.Run(ctx) })
+		agent := koordinator.NewAgent(c.client, d.board, d.options.Sysfs, settings.writes)
+		c.overlays = agent.Settings()
+		c.offer = agent.Offer
+		c.observe = agent.Observe
+		c.workers.Go(func() { agent.Run(ctx) })
 	}
 	if !c.client.HasAPI() {
 		d.node = nil
@@ -62,31 +92,38 @@ func (d *daemon) connect() {
 	}
 	c.workers.Go(func() { report.Run(ctx, c.client, c.reports, d.board) })
 	c.workers.Go(func() {
-		kube.Follow(ctx, c.client, kube.NodesPath, func(node *kube.Node) { mailbox.Offer(c.nodeUpdates, node) },
-			func(err error) { d.board.SetPart(health.NoNode, "watch", err) })
+		deliver := func(node *kube.Node) { mailbox.Offer(c.nodeUpdates, node) }
+		kube.Follow(ctx, c.client, kube.NodesPath, deliver, func(err error) { d.board.SetPart(health.NoNode, "watch", err) })
 	})
 }
 
+// close is prompt: every wait of the workers ends with their context, that for a credential plugin too.
 func (c *connection) close() {
 	c.cancel()
 	c.workers.Wait()
 	c.client.Close()
 }
 
-func (c *connection) overlays() <-chan config.Overlay {
-	if c.agent == nil {
-		return nil
-	}
-	return c.agent.Settings()
+func (d *Daemon) takePods(update kube.PodUpdate) {
+	d.board.Set(health.NoPodList, update.Err)
+	first := update.Whole && !d.list.Known
+	d.list.Update(update)
+	d.stage.takePods(update, first)
 }
 
-func (d *daemon) updateNode(node *kube.Node) {
+func (d *Daemon) takeNode(node *kube.Node) {
 	old := d.node
+	d.node = node
 	d.board.SetPart(health.NoNode, "object", health.ErrorIf(node == nil, "the API server has no Node of this node's name"))
-	if d.node = node; node == nil {
+	if node == nil {
 		return
 	}
-	d.takeNodeOrder(node.Metadata.Annotations[orderAnnotation])
-	d.capacity.noteOverwrite(old, node, d.now())
-	d.divideCPUs()
+	order := node.Metadata.Annotations[state.OrderAnnotation]
+	changed, err := d.state.SetAnnotation(order)
+	d.board.SetPart(health.BadAnnotation, "order", err)
+	if changed {
+		d.announce(fmt.Sprintf("The Node's annotation %s is now %q.", state.OrderAnnotation, order))
+	}
+	d.advertiser.NoteNode(old, node, d.loop.Now())
+	d.stage.divideCPUs()
 }

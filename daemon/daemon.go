@@ -1,27 +1,32 @@
-// Package daemon is the one loop that owns ebbd's state. Readings and news come in, policy makes plans of them, and
-// cgroupfs writes the difference. Whatever can block runs in a worker, which hands its result back to the loop.
+// Package daemon is ebbd's one loop, its timers and the wiring of its parts. Everything flows one way: sense reads
+// the node, policy plans, and enforce and evict act, while view shows what happened.
+//
+// Start at Daemon.Run, and then read managing.step.
 package daemon
 
 import (
-	"context"
 	"io"
 	"os"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
-	"github.com/prometheus/procfs"
 	"github.com/rs/zerolog"
 
 	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/advertise"
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/control"
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/host"
 	"github.com/ebbd/ebbd/daemon/kube"
-	"github.com/ebbd/ebbd/daemon/mailbox"
+	"github.com/ebbd/ebbd/daemon/loop"
+	"github.com/ebbd/ebbd/daemon/report"
+	"github.com/ebbd/ebbd/daemon/sense"
+	"github.com/ebbd/ebbd/daemon/state"
+	"github.com/ebbd/ebbd/daemon/view"
+	"github.com/ebbd/ebbd/daemon/workload"
+	"github.com/ebbd/ebbd/topology"
 )
 
 // Options are what the command line decides.
@@ -32,126 +37,104 @@ type Options struct {
 	DryRun           bool
 	Version          string
 	Log              zerolog.Logger
-	// Signals delivers SIGHUP to reload, SIGUSR2 to exit with the caps in force, and any other to stop.
+	// Signals delivers SIGHUP to reload, SIGUSR2 to exit with the restrictions in force, and any other to stop.
 	Signals <-chan os.Signal
 }
 
-type daemon struct {
-	Options
-	proc           procfs.FS
-	clock          *host.CPUClock
-	board          *health.Board
-	started        time.Time
-	systemdVersion int
-
-	file      *config.Config // as loaded
-	config    *config.Config // with the NodeSLO laid over it
-	saved     savedState
-	unsaved   atomic.Pointer[savedState]
-	saving    sync.Mutex
-	enforcing bool
-	rivalPID  int
-	args      []string // kubelet's, as last seen
-	kubelet   host.Kubelet
-
-	tree      *cgroupfs.Tree // nil until kubelet has made it
-	api       *connection
-	node      *kube.Node // nil until the API server has sent it
-	metrics   io.Closer
-	pods      podTable
-	cpus      cpuLayout
-	cpu       cpuControl
-	memory    memoryControl
-	capacity  capacityControl
-	evictions evictions
-	schedule  schedule
-	history   history
-	decisions decisions
-
-	ctx     context.Context // ends the workers
-	workers sync.WaitGroup
-	results chan func() // from workers, to run in the loop
+// Environment is the machine. Tests simulate one, and run the daemon on the clock of testing/synctest.
+type Environment struct {
+	Kernel         cgroupfs.Kernel
+	Host           sense.Host
+	Neighbours     func() host.Neighbours
+	StartProbe     sense.StartProbe
+	Dial           kube.Dial // nil for the network
+	SystemdVersion int       // 0 unless systemd runs ebbd
 }
 
-// Run runs the daemon until a signal ends it.
-func Run(options Options) error {
-	settings, err := config.Load(options.ConfigPath)
+// Daemon is what outlasts a cgroup tree. But for Answer, its methods belong to the loop.
+type Daemon struct {
+	options     Options
+	environment Environment
+	loop        *loop.Loop
+	board       *health.Board
+	state       *state.Store
+
+	file       *config.Config // as loaded
+	config     *config.Config // with the NodeSLO laid over it
+	neighbours host.Neighbours
+	kubelet    host.Kubelet
+	enforcing  bool
+
+	machine    *topology.Machine
+	topology   string // the machine, as the Node's annotation has it
+	api        *connection
+	node       *kube.Node // nil until the API server has sent it
+	list       *workload.List
+	metrics    io.Closer // nil unless they are served
+	history    sense.History
+	advertiser *advertise.Advertiser
+	decisions  view.Decisions
+	evictions  control.Evictions
+
+	stage    stage
+	schedule schedule
+}
+
+// New reads the configuration, the saved state and the CPUs.
+func New(options Options, environment Environment) (*Daemon, error) {
+	file, err := config.Load(options.ConfigPath)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	lock, err := control.Lock(options.RunDir)
+	machine, err := topology.Read(options.Sysfs)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer lock.Close()
-	d := &daemon{Options: options, board: health.NewBoard(options.Log), started: time.Now(), file: settings, results: make(chan func())}
-	if d.proc, err = procfs.NewDefaultFS(); err != nil {
-		return err
+	d := &Daemon{
+		options:     options,
+		environment: environment,
+		loop:        loop.New(),
+		board:       health.NewBoard(options.Log),
+		file:        file,
+		config:      config.Default(),
+		machine:     machine,
+		topology:    report.Topology(machine),
+		api:         noConnection(),
+		list:        workload.NewList(),
 	}
-	if d.clock, err = host.OpenCPUClock(); err != nil {
-		return err
-	}
-	defer d.clock.Close()
-	var cancel context.CancelFunc
-	d.ctx, cancel = context.WithCancel(context.Background())
-	defer d.workers.Wait()
-	defer cancel()
-	socket, err := control.Serve(options.RunDir, d.answer)
-	if err != nil {
-		return err
-	}
-	defer socket.Close()
-	if err := d.start(); err != nil {
-		return err
-	}
+	d.state = state.Open(d.loop, d.board, options.StateDir)
+	d.advertiser = advertise.New(d.board)
+	d.stage = searching{d}
+	return d, nil
+}
+
+// Run is the loop. It returns when a signal ends it.
+func (d *Daemon) Run() error {
 	defer d.close()
-	notify(systemd.SdNotifyReady)
-	return d.loop()
-}
-
-func (d *daemon) start() error {
-	if os.Getenv("NOTIFY_SOCKET") != "" {
-		d.systemdVersion = host.SystemdVersion()
-	}
-	d.board.Set(health.StateUnsaved, d.saved.load(d.StateDir))
-	d.pods.init()
-	if err := d.readMachine(); err != nil {
-		return err
-	}
-	census := host.NewCensus(d.proc)
-	first := census.Take()
-	d.rivalPID, d.args = first.KoordletPID, first.KubeletArgs
+	d.neighbours = d.environment.Neighbours()
 	d.configure()
-	d.workers.Go(func() { d.watchNeighbours(census) })
-	return nil
-}
+	d.loop.Go(d.watchNeighbours)
+	notify(systemd.SdNotifyReady)
 
-func (d *daemon) loop() error {
-	timer := time.NewTimer(busyTick)
-	for period := busyTick; ; {
-		var treeEvents <-chan cgroupfs.Event
-		if d.tree != nil {
-			treeEvents = d.tree.Events()
-		}
+	period := busyTick
+	timer := time.NewTimer(period)
+	for {
 		select {
-		case event := <-treeEvents:
-			d.follow(d.tree.Handle(event))
+		case function := <-d.loop.Posted():
+			function()
 		case update := <-d.api.podUpdates:
-			d.updatePods(update)
+			d.takePods(update)
 		case node := <-d.api.nodeUpdates:
-			d.updateNode(node)
-		case overlay := <-d.api.overlays():
-			d.updateOverlay(overlay.TOML())
-		case <-d.cpu.alarms():
-			d.planCPU()
-			d.applyNodePlan()
-		case result := <-d.results:
-			result()
+			d.takeNode(node)
+		case overlay := <-d.api.overlays:
+			d.takeOverlay(overlay)
+		case <-d.stage.alarms():
+			d.stage.tick()
 		case <-timer.C:
-			period = d.tickPeriod()
+			period = d.stage.tickPeriod()
 			timer.Reset(period)
 			d.tick()
-		case signal := <-d.Signals:
+		case signal := <-d.options.Signals:
 			switch signal {
 			case syscall.SIGHUP:
 				d.reload()
@@ -161,39 +144,32 @@ func (d *daemon) loop() error {
 				return d.stop()
 			}
 		}
-		if quicker := d.tickPeriod(); quicker < period {
+		if quicker := d.stage.tickPeriod(); quicker < period {
 			period = quicker
 			timer.Reset(period)
 		}
 	}
 }
 
-// inLoop hands a worker's result to the loop.
-func (d *daemon) inLoop(result func()) { mailbox.Deliver(d.ctx, d.results, result) }
-
-// stop is for a deliberate stop: nothing will move the caps or the advertised figure any more.
-func (d *daemon) stop() error {
+// stop is for a deliberate stop: nothing will move the restrictions or the advertised figure any more.
+func (d *Daemon) stop() error {
 	notify(systemd.SdNotifyStopping)
 	if !d.enforcing {
 		return nil
 	}
-	var err error
-	if d.tree != nil {
-		_, err = d.tree.Release()
-	}
+	err := d.stage.stop()
 	d.api.close()
 	if publishErr := d.publishLast(); publishErr != nil {
-		d.Log.Warn().Err(publishErr).Msg("the Node keeps ebbd's last figures")
+		d.options.Log.Warn().Err(publishErr).Msg("the Node keeps ebbd's last figures")
 	}
 	return err
 }
 
-func (d *daemon) close() {
+func (d *Daemon) close() {
 	d.api.close()
-	d.closeTree()
-	if d.metrics != nil {
-		d.metrics.Close()
-	}
+	d.stage.close()
+	d.closeMetrics()
+	d.loop.Close()
 }
 
 func notify(state string) {

@@ -2,59 +2,65 @@ package daemon
 
 import (
 	"context"
-	"fmt"
 	"time"
 
-	"github.com/ebbd/ebbd/daemon/health"
-	"github.com/ebbd/ebbd/daemon/kube"
+	"github.com/ebbd/ebbd/daemon/advertise"
 	"github.com/ebbd/ebbd/daemon/mailbox"
 	"github.com/ebbd/ebbd/daemon/report"
+	"github.com/ebbd/ebbd/daemon/view"
+	"github.com/ebbd/ebbd/policy"
 )
 
 // publish offers the reporter what the Node should say.
-func (d *daemon) publish() {
-	wanted := d.wanted("")
-	if wanted.Node != nil && d.enforcing {
+func (d *Daemon) publish(scene *view.Scene) {
+	wanted := report.Wanted{Node: d.node, Capacity: d.advertiser.Plan(d.capacityInput(&scene.Tree))}
+	if d.config.Report.Topology {
+		wanted.Topology = d.topology
+	}
+	if d.config.Report.Condition {
+		wanted.Condition = advertise.Condition(scene.Version, scene.Mode, scene.Problems)
+	}
+	if d.node != nil && d.enforcing {
 		mailbox.Offer(d.api.reports, wanted)
 	}
 }
 
+const lastReportTimeout = 3 * time.Second
+
 // publishLast leaves exactly what the running pods request, so that the scheduler sends no more.
-func (d *daemon) publishLast() error {
-	wanted := d.wanted("ebbd has stopped")
-	if wanted.Node == nil {
+func (d *Daemon) publishLast() error {
+	if d.node == nil {
 		return nil
 	}
-	if wanted.Topology = ""; wanted.Condition != nil {
-		wanted.Condition.Status, wanted.Condition.Reason = "Unknown", "Stopped"
-		wanted.Condition.Message = "ebbd " + d.Version + " has stopped"
+	tree := d.stage.describe()
+	in := d.capacityInput(&tree)
+	in.Stopping = true
+	wanted := report.Wanted{Node: d.node, Capacity: d.advertiser.Plan(in)}
+	if d.config.Report.Condition {
+		wanted.Condition = advertise.StoppedCondition(d.options.Version)
 	}
-	ctx, cancel := context.WithTimeout(d.ctx, 3*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), lastReportTimeout)
 	defer cancel()
 	_, err := report.Mend(ctx, d.api.client, wanted)
 	return err
 }
 
-func (d *daemon) wanted(closed string) report.Wanted {
-	wanted := report.Wanted{Node: d.node}
-	if d.planCapacity(closed) {
-		plan := d.capacity.plan
-		wanted.Capacity = &plan
+func (d *Daemon) capacityInput(tree *view.Tree) advertise.Input {
+	in := advertise.Input{
+		Now:    d.loop.Now(),
+		Config: d.config,
+		Orders: d.state.Orders(),
+		Node:   d.node,
+		Machine: policy.Amounts{
+			CPU:    policy.Millicores(d.machine.Online.Len()) * policy.OneCPU,
+			Memory: tree.Snapshot.Memory.Machine.Total,
+		},
+		Reserved:   tree.Layout.Reserved,
+		Listed:     d.list.Source != "",
+		Claimed:    tree.Claimed,
+		Unfinished: tree.Unfinished,
+		ShortAt:    tree.ShortAt,
 	}
-	if d.config.Report.Topology {
-		wanted.Topology = d.cpus.annotation
-	}
-	if d.config.Report.Condition {
-		wanted.Condition = &kube.Condition{
-			Type: report.ConditionType, Status: "True", Reason: "Healthy", Message: fmt.Sprintf("ebbd %s in %s mode", d.Version, d.mode()),
-		}
-		if problems := d.board.Problems(); len(problems) > 0 {
-			worst := problems[0]
-			wanted.Condition.Reason, wanted.Condition.Message = string(worst.Code), wanted.Condition.Message+": "+worst.Title
-			if worst.Severity == health.Error {
-				wanted.Condition.Status = "False"
-			}
-		}
-	}
-	return wanted
+	in.Peak, in.Measured = d.history.Peak()
+	return in
 }

@@ -24,7 +24,8 @@ const (
 	uncrowdedPercent = 75
 
 	// Linux can leave two services on one CPU for 200 ms while batch has another to itself. A cap just above what is idle
-	// costs batch nothing, and ends that. It starts when this little is idle, and lasts until a whole CPU is.
+	// ends that. It costs batch nothing under steady load, but under bursts it outlasts each burst. It starts when this
+	// little is idle, and lasts until a whole CPU is.
 	tightIdle  Millicores = 750
 	tightSlack Millicores = 150
 
@@ -32,18 +33,16 @@ const (
 	busyUse Millicores = 400
 )
 
-func (a *adaptive) step(in CPUInput, use CPUUse, tolerated time.Duration, reasons *Reasons) target {
+func (a *adaptive) step(in CPUInput, use CPUUse, rise Millicores, tolerated time.Duration, reasons *Reasons) target {
 	capacity := in.Picker.capacity()
-	demand := use.shared() + min(use.Late, use.Batch) // a starved service would use what it waits for
-	if in.Elapsed >= smoothing/2 {
-		demand += max(0, in.Use.Services-use.Services) // pods' use is counted exactly, so a rise needs no smoothing
-	}
-	want := target{Unlimited, Unlimited, BoundNothing}
-	reasons.addf("Services and the host use or wait for %v of the %v that batch may share.", demand, capacity)
+	demand := use.shared() + rise + min(use.Late, use.Batch) // a starved service would use what it waits for
+	want := cappedAt(Unlimited, BoundNothing)
+	reasons.Addf("Services and the host use or wait for %v of the %v that batch may share.", demand, capacity)
 
 	if in.Picker.placing() {
-		want.size, want.bound = a.place(in, demand), BoundPlacement
-		reasons.addf("Placement leaves batch %d CPUs: whole cores stay free for the recent peak of %v plus %d%%, at least one CPU.",
+		want.size = a.place(in, demand)
+		want.bound = BoundPlacement
+		reasons.Addf("Placement leaves batch %d CPUs: whole cores stay free for the recent peak of %v plus %d%%, at least one CPU.",
 			want.size/OneCPU, a.peak, headroomPercent)
 	}
 
@@ -51,18 +50,20 @@ func (a *adaptive) step(in CPUInput, use CPUUse, tolerated time.Duration, reason
 	a.crowded = demand*100 >= capacity*crowdedPercent || (a.crowded && demand*100 >= capacity*uncrowdedPercent)
 	a.tight = capacity > OneCPU && (idle < tightIdle || (a.tight && idle < OneCPU))
 	if a.crowded {
-		want.cap, want.bound = capacity*crowdedPercent/100-demand, BoundDemand
-		reasons.addf("Demand nears the whole node, so batch is capped at what is left of %d%% of it.", crowdedPercent)
+		want.cap = capacity*crowdedPercent/100 - demand
+		want.bound = BoundDemand
+		reasons.Addf("Demand nears the whole node, so batch is capped at what is left of %d%% of it.", crowdedPercent)
 	} else if a.tight {
-		want.cap, want.bound = idle+tightSlack, BoundDemand
-		reasons.addf("Services need part of every CPU, so batch is capped at the idle %v plus %v, and cannot keep one to itself.", idle, tightSlack)
+		want.cap = idle + tightSlack
+		want.bound = BoundDemand
+		reasons.Addf("Services need part of every CPU, so batch is capped at the idle %v plus %v, and cannot keep one to itself.", idle, tightSlack)
 	}
 
 	if share := a.wait.sharePercent(in, use.shared(), tolerated); share < 100 {
-		reasons.addf("Services waited behind batch for longer than tolerated, so it is restricted until they have been calm for %v.", a.wait.patience)
+		reasons.Addf("Services waited behind batch for longer than tolerated, so it is restricted until they have been calm for %v.", a.wait.patienceAt(use.shared()))
 		want = a.restrict(want, share, in.Picker, use, reasons)
 	} else if in.Now < a.wait.restUntil {
-		reasons.addf("Services waited, but restricting batch did not reduce that. The next trial is in %v.", (a.wait.restUntil - in.Now).Round(time.Second))
+		reasons.Addf("Services waited, but restricting batch did not reduce that. The next trial is in %v.", (a.wait.restUntil - in.Now).Round(time.Second))
 	}
 	return want
 }
@@ -75,7 +76,8 @@ func (p *Picker) placing() bool { return len(p.cores) >= placementCores }
 // place gives way at once. The peak fades only after demand has stayed well below it for a while.
 func (a *adaptive) place(in CPUInput, demand Millicores) Millicores {
 	if demand >= a.peak-a.peak/10 {
-		a.peak, a.peakAt = max(a.peak, demand), in.Now
+		a.peak = max(a.peak, demand)
+		a.peakAt = in.Now
 	} else if in.Now-a.peakAt >= peakHold {
 		a.peak = blend(a.peak, demand, decay(in.Elapsed, peakFade))
 	}
@@ -89,13 +91,15 @@ func (a *adaptive) place(in CPUInput, demand Millicores) Millicores {
 // host's processes do not outweigh batch, and suffer whenever it runs beside them, so a busy host gets the core.
 func (a *adaptive) restrict(want target, share Millicores, picker *Picker, use CPUUse, reasons *Reasons) target {
 	capacity := picker.capacity()
-	kept, left := picker.wholeCores(min(want.size, capacity)*share/100), capacity-use.shared()
+	kept := picker.wholeCores(min(want.size, capacity) * share / 100)
+	left := capacity - use.shared()
 	want.bound = BoundWait
 	if picker.placing() || use.Host > max(use.Services, busyUse) {
 		want.size = kept
-		reasons.addf("It keeps %d CPUs.", kept/OneCPU)
+		reasons.Addf("It keeps %d CPUs.", kept/OneCPU)
 		// Services that overflow one freed core queue on it unseen. So the cap goes only once they have shown that they fit.
-		if fit := use.shared()*100 < (capacity-kept)*crowdedPercent; picker.placing() || (fit && !a.wait.trying) {
+		fit := use.shared()*100 < (capacity-kept)*crowdedPercent
+		if picker.placing() || (fit && !a.wait.trying) {
 			return want
 		}
 	}
@@ -103,6 +107,6 @@ func (a *adaptive) restrict(want target, share Millicores, picker *Picker, use C
 		left = min(left, kept) // a starved host's use understates its need
 	}
 	want.cap = min(want.cap, left*share/100)
-	reasons.addf("It is capped at %d%% of the %v left for it.", share, left)
+	reasons.Addf("It is capped at %d%% of the %v left for it.", share, left)
 	return want
 }

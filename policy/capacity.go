@@ -60,34 +60,34 @@ const capacityTolerancePercent = 10
 
 // PlanCapacity decides what to advertise.
 func PlanCapacity(in CapacityInput, settings CapacitySettings) CapacityPlan {
-	usable := Amounts{percentOf(in.Node.CPU, settings.CPUPercent), percentOf(in.Node.Memory, settings.MemoryPercent)}
+	usable := Amounts{CPU: percentOf(in.Node.CPU, settings.CPUPercent), Memory: percentOf(in.Node.Memory, settings.MemoryPercent)}
 	host := in.Peak.Host.Max(in.Reserved)
 	plan := CapacityPlan{Idle: usable.Minus(host).Minus(in.Peak.Services)}
-	plan.Reasons.addf("Idle capacity is %v = %d%% and %d%% of the node - host %v - services %v, at their recent peak.",
+	plan.Reasons.Addf("Idle capacity is %v = %d%% and %d%% of the node - host %v - services %v, at their recent peak.",
 		plan.Idle, settings.CPUPercent, settings.MemoryPercent, host, in.Peak.Services)
 
 	offer := plan.Idle
 	switch {
 	case in.Withdraw && in.Claimed == Amounts{}:
-		plan.Reasons.addf("Nothing is advertised: %s.", in.Closed)
+		plan.Reasons.Addf("Nothing is advertised: %s.", in.Closed)
 		return plan
 	case in.Closed != "":
 		offer = in.Claimed
-		plan.Reasons.addf("No new room is offered: %s.", in.Closed)
+		plan.Reasons.Addf("No new room is offered: %s.", in.Closed)
 	case in.Published != nil:
 		old := *in.Published
 		if in.Young && old != in.Claimed {
 			offer = offer.Min(old)
 		}
 		offer = offer.Max(in.Claimed)
-		if near(offer.CPU, old.CPU, in.Node.CPU) && near(offer.Memory, old.Memory, in.Node.Memory) {
+		if closeEnough(offer.CPU, old.CPU, in.Node.CPU) && closeEnough(offer.Memory, old.Memory, in.Node.Memory) {
 			offer = old
 		}
 	}
 	// A restarted kubelet fails the running pods that no longer fit.
 	offer = offer.Max(in.Claimed)
 	plan.Offer = &offer
-	plan.Reasons.addf("The Node offers %v, of which its pods request %v.", offer, in.Claimed)
+	plan.Reasons.Addf("The Node offers %v, of which its pods request %v.", offer, in.Claimed)
 	return plan
 }
 
@@ -96,7 +96,7 @@ func percentOf[T ~int64](whole T, percent int) T {
 	return whole - T(float64(whole)*(float64(100-percent)/100))
 }
 
-// near also passes differences below a hundredth of the node, or a small figure would be rewritten for noise.
-func near[T ~int64](fresh, old, node T) bool {
-	return max(fresh-old, old-fresh) <= max(old/100*capacityTolerancePercent, node/100)
+// closeEnough also passes differences below a hundredth of the node, or a small figure would be rewritten for noise.
+func closeEnough[T ~int64](fresh, old, node T) bool {
+	return distance(fresh, old) <= max(old/100*capacityTolerancePercent, node/100)
 }

@@ -8,8 +8,11 @@ const (
 	KindService    Kind = "service"
 	KindBatch      Kind = "batch"
 	KindBestEffort Kind = "best-effort"
-	KindCritical   Kind = "critical" // a system pod that is under the BestEffort root only because it requests nothing
+	KindCritical   Kind = "critical" // a node's agent that is under the BestEffort root only because it requests nothing
 )
+
+// Suppressed reports whether pods of this kind give way with their CPU.
+func (k Kind) Suppressed() bool { return k == KindBatch || k == KindBestEffort }
 
 // systemCriticalPriority is the priority of system-cluster-critical.
 const systemCriticalPriority = 2_000_000_000
@@ -29,12 +32,14 @@ func Classify(pod *Pod, tier Tier) (kind Kind, reason string) {
 		return KindBatch, "it asks for batch resources"
 	case tier != BestEffort:
 		return KindService, "it is " + string(tier) + " and not marked as batch"
-	case pod.Critical():
-		return KindCritical, "it is a static or system-critical pod that requests nothing"
+	case pod.servesNode():
+		return KindCritical, "it is a static, system-critical or DaemonSet pod that requests nothing"
 	default:
 		return KindBestEffort, "it requests no native resources and is not marked as batch"
 	}
 }
 
-// Critical follows kubelet's definition.
-func (p *Pod) Critical() bool { return p.Static || p.Priority >= systemCriticalPriority }
+// servesNode adds DaemonSets to the pods that kubelet calls critical.
+func (p *Pod) servesNode() bool {
+	return p.Static || p.DaemonSet || p.Priority >= systemCriticalPriority
+}

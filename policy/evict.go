@@ -8,32 +8,34 @@ import (
 // Candidate is a pod that could be evicted, with the memory that this would free.
 type Candidate struct {
 	Pod  *Pod
-	Used Bytes
+	Held Bytes
 }
 
 // Evictable reports whether ebbd may ever evict the pod, which is nil when only its cgroup is known.
 func Evictable(pod *Pod, tier Tier) bool {
 	kind, _ := Classify(pod, tier)
-	return kind == KindBatch && !pod.Critical() && !pod.DaemonSet && !pod.RefusesEviction && !pod.Finished
+	return kind == KindBatch && !pod.servesNode() && !pod.RefusesEviction && !pod.Finished
 }
 
 // ChooseVictims returns the fewest candidates that free the amount: lowest priority first, then most use above
 // request. If all of them together free less, it returns all that hold any memory.
 func ChooseVictims(candidates []Candidate, release Bytes) []Candidate {
-	candidates = slices.DeleteFunc(slices.Clone(candidates), func(c Candidate) bool { return c.Used == 0 })
-	excess := func(c Candidate) Bytes { return c.Used - c.Pod.Request().Memory }
+	candidates = slices.DeleteFunc(slices.Clone(candidates), func(c Candidate) bool { return c.Held == 0 })
+	excess := func(c Candidate) Bytes { return c.Held - c.Pod.Request().Memory }
 	slices.SortFunc(candidates, func(a, b Candidate) int {
 		return cmp.Or(cmp.Compare(a.Pod.Priority, b.Pod.Priority), cmp.Compare(excess(b), excess(a)), cmp.Compare(a.Pod.UID, b.Pod.UID))
 	})
-	count := 0
-	for ; count < len(candidates) && release > 0; count++ {
-		release -= candidates[count].Used
+	var victims []Candidate
+	for _, candidate := range candidates {
+		if release > 0 {
+			victims = append(victims, candidate)
+			release -= candidate.Held
+		}
 	}
-	victims := candidates[:count]
 	// The last victim may be so large that earlier ones can stay. Never spare a lower priority at a higher one's cost.
-	for i := count - 2; i >= 0 && victims[i].Pod.Priority == victims[len(victims)-1].Pod.Priority; i-- {
-		if release+victims[i].Used <= 0 {
-			release += victims[i].Used
+	for i := len(victims) - 2; i >= 0 && victims[i].Pod.Priority == victims[len(victims)-1].Pod.Priority; i-- {
+		if release+victims[i].Held <= 0 {
+			release += victims[i].Held
 			victims = slices.Delete(victims, i, i+1)
 		}
 	}

@@ -9,20 +9,30 @@ type IdleInput struct {
 	NeedsGate bool // nothing else would clear the flag ahead of kubelet's writes
 }
 
-// IdleObstacle says why cpu.idle is not to be set on this node, or returns "".
-func IdleObstacle(in IdleInput) string {
+// IdlePlan says whether cpu.idle is to be kept on the BestEffort root.
+type IdlePlan struct {
+	Set, Gated bool
+	Why        string
+}
+
+// PlanIdle decides on cpu.idle.
+func PlanIdle(in IdleInput, suppressible bool) IdlePlan {
 	switch {
 	case in.Setting == "never":
-		return `cpu.idle is "never"`
+		return IdlePlan{Why: `cpu.idle is "never"`}
 	case in.Suppress != SuppressAdaptive && (in.Setting == "auto" || in.Suppress == SuppressOff):
-		return `cpu.suppress is not "adaptive"`
+		return IdlePlan{Why: `cpu.suppress is not "adaptive"`}
 	case !in.Supported:
-		return "it needs Linux 5.15"
+		return IdlePlan{Why: "it needs Linux 5.15"}
 	case !in.Systemd:
-		return "only systemd can clear it after a crash"
+		return IdlePlan{Why: "only systemd can clear it after a crash"}
 	case in.NeedsGate && in.Setting == "auto":
-		return `here it needs the gate, which idle = "always" turns on`
+		return IdlePlan{Why: `here it needs the gate, which idle = "always" turns on`}
+	case !suppressible:
+		return IdlePlan{Why: "there is no batch or best-effort pod"}
+	case in.NeedsGate:
+		return IdlePlan{Set: true, Gated: true, Why: "behind the gate"}
 	default:
-		return ""
+		return IdlePlan{Set: true, Why: "systemd clears it for kubelet"}
 	}
 }

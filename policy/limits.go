@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/ebbd/ebbd/topology"
@@ -20,19 +21,16 @@ type GroupPlan struct {
 	Stock Limits `json:"stock"`
 }
 
-// PodPlan is the plan for a pod and its containers. It does not include suppression, which is the node's plan.
+// PodPlan is a pod's own limits, and its containers'. The node's plan restricts it further.
 type PodPlan struct {
-	Kind       Kind
-	Pod        GroupPlan
-	Containers map[string]GroupPlan // by name; the others are left alone
-	CPUs       topology.CPUSet      // a pinned service's CPUs, for each of its containers and its sandbox
+	Kind        Kind
+	Pod         GroupPlan
+	Containers  map[string]GroupPlan // by name; the others are left alone
+	CPUs        topology.CPUSet      // a pinned service's CPUs, for each of its containers and its sandbox
+	Entitlement Entitlement
 
-	// Follows is set for a batch pod outside the BestEffort root, which has to be suppressed on its own.
-	Follows bool
 	// RuntimeQuota is the largest quota that the runtime itself will write inside the pod.
 	RuntimeQuota QuotaMicros
-	// Eased is set when the plan will differ once the pod is no longer starting.
-	Eased bool
 
 	Reasons Reasons
 }
@@ -42,7 +40,7 @@ type PodInput struct {
 	Pod      *Pod // nil when only the cgroup is known
 	Tier     Tier
 	Starting bool    // one of its cgroups has just appeared
-	Victim   bool    // ebbd has evicted it
+	Victim   bool    // ebbd has just evicted it
 	CPURatio float64 // Koordinator's normalization; at most 1 means none
 	Pools    *Pools  // nil unless ebbd pins CPUs for Koordinator
 }
@@ -56,7 +54,7 @@ const (
 // PlanPod makes the plan for one pod.
 func PlanPod(in PodInput) PodPlan {
 	kind, reason := Classify(in.Pod, in.Tier)
-	plan := PodPlan{Kind: kind, Reasons: Reasons{"It is " + string(kind) + ": " + reason + "."}}
+	plan := PodPlan{Kind: kind, Entitlement: in.entitlement(), Reasons: Reasons{"It is " + string(kind) + ": " + reason + "."}}
 	switch kind {
 	case KindBatch:
 		plan.limit(in)
@@ -70,62 +68,119 @@ func PlanPod(in PodInput) PodPlan {
 	return plan
 }
 
+// AdoptPod stands in for the plan of a pod that is not in the pod list yet, but has limits from an earlier process.
+func AdoptPod(in PodInput, kind Kind, own Limits) PodPlan {
+	plan := PodPlan{
+		Kind:        kind,
+		Pod:         GroupPlan{Want: own},
+		Entitlement: in.entitlement(),
+		Reasons:     Reasons{"It is not in the pod list yet, so it keeps what an earlier ebbd gave it."},
+	}
+	if own.Quota != 0 {
+		plan.Entitlement.Limit = own.Quota.Millicores()
+	}
+	return plan
+}
+
+// MemoryLimit is the pod's own, as far as ebbd sets it.
+func (plan *PodPlan) MemoryLimit() Bytes { return cmp.Or(plan.Pod.Want.Memory, Unlimited) }
+
+// TightensMemory reports whether one of the pod's memory limits is lower than kubelet would have it.
+func (plan *PodPlan) TightensMemory() bool {
+	tightens := func(group GroupPlan) bool {
+		return group.Want.Memory != 0 && group.Want.Memory < cmp.Or(group.Stock.Memory, Unlimited)
+	}
+	for _, container := range plan.Containers {
+		if tightens(container) {
+			return true
+		}
+	}
+	return tightens(plan.Pod)
+}
+
+// entitlement is that of a pod which names no figures.
+func (in PodInput) entitlement() Entitlement {
+	entitlement := Entitlement{Request: OneCPU, Limit: Unlimited}
+	switch {
+	case in.Victim:
+		entitlement.Least = OneCPU // a killed process needs CPU to free its memory
+	case in.Starting:
+		entitlement.Least = startCPU
+	}
+	return entitlement
+}
+
 func (plan *PodPlan) weigh(shares Shares, why string) {
 	plan.Pod = GroupPlan{Want: Limits{Shares: shares}, Stock: Limits{Shares: MinShares}}
-	plan.Reasons.addf("Weight %d: %s.", shares, why)
+	plan.Reasons.Addf("Weight %d: %s.", shares, why)
 }
 
 func (plan *PodPlan) limit(in PodInput) {
 	pod := in.Pod
-	request, limit := pod.Request(), pod.Total(Container.limit).Min(pod.nativeLimit())
-	plan.Pod = GroupPlan{plan.batchLimits(in, request, limit), stockLimits(pod.NativeRequest(), pod.nativeLimit())}
+	request := pod.Request()
+	limit := pod.Total(Container.limit).Min(pod.nativeLimit())
+	want := in.batchLimits(request, limit)
 	// Every restart of a container runs runc under the pod's limit, before ebbd can hear of it.
-	plan.Pod.Want.Memory = min(max(limit.Memory, startMemory), plan.Pod.Stock.Memory)
+	want.Memory = max(limit.Memory, startMemory)
+	plan.Pod = tightened(want, stockLimits(pod.NativeRequest(), pod.nativeLimit()))
+	plan.limitContainers(in)
 
+	plan.Entitlement.Limit = plan.Pod.Want.Quota.Millicores()
+	if pod.hasBatchValues() {
+		plan.Entitlement.Request = request.CPU
+	} else {
+		plan.Entitlement.Request = max(request.CPU, OneCPU)
+	}
+	switch {
+	case in.Tier != BestEffort:
+		plan.Pod.Want.Shares = MinShares
+		plan.Reasons.Addf("Weight %d, the minimum: it competes with services directly.", MinShares)
+	case in.Victim || !pod.hasBatchValues():
+		plan.Pod.Want.Shares = max(want.Shares, OneCPU.Shares())
+		plan.Reasons.Addf("Weight %d, at least that of one CPU, so that other batch cannot starve it.", plan.Pod.Want.Shares)
+	default:
+		plan.Reasons.Addf("Weight %d = request %v x 1024 / 1000.", request.CPU.Shares(), request.CPU)
+	}
+	plan.explainLimits(in, limit)
+}
+
+func (plan *PodPlan) limitContainers(in PodInput) {
 	plan.Containers = map[string]GroupPlan{}
-	for _, c := range pod.Containers {
-		stock := stockLimits(c.Native.Request, c.nativeLimit().Min(orElse(pod.PodLevel.Limit, c.nativeLimit())))
+	for _, c := range in.Pod.Containers {
+		nativeLimit := c.nativeLimit().Min(orElse(in.Pod.PodLevel.Limit, c.nativeLimit()))
+		stock := stockLimits(c.Native.Request, nativeLimit)
 		if stock.Quota != Unlimited {
 			plan.RuntimeQuota = max(plan.RuntimeQuota, stock.Quota)
 		}
-		if c.Batch != (Resources{}) {
-			plan.Containers[c.Name] = tightened(plan.batchLimits(in, c.request(), c.limit()), stock)
+		if c.Batch == (Resources{}) {
+			plan.Containers[c.Name] = GroupPlan{Stock: stock}
+		} else {
+			plan.Containers[c.Name] = tightened(in.batchLimits(c.request(), c.limit()), stock)
 		}
 	}
-	plan.Pod = tightened(plan.Pod.Want, plan.Pod.Stock)
+}
 
-	switch want := &plan.Pod.Want; {
-	case in.Tier != BestEffort:
-		want.Shares, plan.Follows = MinShares, true
-		plan.Reasons.addf("Weight %d, the minimum: it competes with services directly. It also follows batch's cap and CPUs.", MinShares)
-	case in.Victim || !pod.hasBatchValues():
-		want.Shares = max(want.Shares, OneCPU.Shares())
-		plan.Reasons.addf("Weight %d, at least that of one CPU, so that other batch cannot starve it.", want.Shares)
-	default:
-		plan.Reasons.addf("Weight %d = request %v x 1024 / 1000.", request.CPU.Shares(), request.CPU)
-	}
-	plan.Reasons.addf("Limits %v: the total of its containers and overhead. One container without a limit leaves the pod without.", limit)
+func (plan *PodPlan) explainLimits(in PodInput, limit Amounts) {
+	plan.Reasons.Addf("Limits %v: the total of its containers and overhead. One container without a limit leaves the pod without.", limit)
 	if limit.Memory < startMemory {
-		plan.Reasons.addf("The pod as a whole keeps %v, which the runtime needs to start a container.", startMemory)
+		plan.Reasons.Addf("The pod as a whole keeps %v, which the runtime needs to start a container.", startMemory)
 	}
 	if in.CPURatio > 1 {
-		plan.Reasons.addf("CPU quotas are divided by the node's normalization ratio, %.2f.", in.CPURatio)
+		plan.Reasons.Addf("CPU quotas are divided by the node's normalization ratio, %.2f.", in.CPURatio)
 	}
 	if in.Victim {
-		plan.Reasons.addf("It has been evicted, so its CPU limit is lifted: it needs CPU to exit and free its memory.")
+		plan.Reasons.Addf("It has been evicted, so its CPU limit is lifted: it needs CPU to exit and free its memory.")
 	}
-	if plan.Eased {
-		plan.Reasons.addf("While it starts, it has at least %v and %v.", startCPU, startMemory)
+	if in.Starting {
+		plan.Reasons.Addf("While it starts, it has at least %v and %v.", startCPU, startMemory)
 	}
 }
 
 // batchLimits applies Koordinator's formulas.
-func (plan *PodPlan) batchLimits(in PodInput, request, limit Amounts) Limits {
+func (in PodInput) batchLimits(request, limit Amounts) Limits {
 	if in.Starting {
-		easedRequest, easedLimit := request, limit.Max(Amounts{startCPU, startMemory})
-		easedRequest.CPU = max(request.CPU, startCPU)
-		plan.Eased = plan.Eased || easedRequest != request || easedLimit != limit
-		request, limit = easedRequest, easedLimit
+		request.CPU = max(request.CPU, startCPU)
+		limit = limit.Max(Amounts{CPU: startCPU, Memory: startMemory})
 	}
 	limits := stockLimits(request, limit)
 	switch {
@@ -142,6 +197,7 @@ func stockLimits(request, limit Amounts) Limits {
 }
 
 func tightened(want, stock Limits) GroupPlan {
-	want.Quota, want.Memory = min(want.Quota, stock.Quota), min(want.Memory, stock.Memory)
-	return GroupPlan{want, stock}
+	want.Quota = min(want.Quota, stock.Quota)
+	want.Memory = min(want.Memory, stock.Memory)
+	return GroupPlan{Want: want, Stock: stock}
 }

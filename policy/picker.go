@@ -52,11 +52,13 @@ func (p *Picker) Pick(count int) topology.CPUSet {
 
 // wholeCores rounds a size down to what Pick would return.
 func (p *Picker) wholeCores(size Millicores) Millicores {
-	return Millicores(p.Pick(int(size/OneCPU)).Len()) * OneCPU
+	return cpusToMillicores(p.Pick(int(size / OneCPU)))
 }
 
 // capacity is the CPU time of the eligible CPUs.
-func (p *Picker) capacity() Millicores { return Millicores(p.Eligible.Len()) * OneCPU }
+func (p *Picker) capacity() Millicores { return cpusToMillicores(p.Eligible) }
+
+func cpusToMillicores(cpus topology.CPUSet) Millicores { return Millicores(cpus.Len()) * OneCPU }
 
 // confine returns the CPUs for batch, or none where that would be every CPU.
 func (p *Picker) confine(size Millicores) topology.CPUSet {

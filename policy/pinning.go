@@ -17,7 +17,7 @@ type Pools struct {
 // PinnedCPUs returns the CPUs that koord-scheduler gave the pod. Anyone can write that annotation, so it counts only
 // for the classes that get one, and only for as many CPUs as the pod's request pays for.
 func (p *Pod) PinnedCPUs() topology.CPUSet {
-	if p.Finished || (p.Class != "LSE" && p.Class != "LSR") || Millicores(p.Pin.Len())*OneCPU > p.NativeRequest().CPU {
+	if p.Finished || (p.Class != "LSE" && p.Class != "LSR") || cpusToMillicores(p.Pin) > p.NativeRequest().CPU {
 		return topology.CPUSet{}
 	}
 	return p.Pin
@@ -25,35 +25,38 @@ func (p *Pod) PinnedCPUs() topology.CPUSet {
 
 // pin applies the first of Koordinator's cpuset rules that matches a service.
 func (plan *PodPlan) pin(in PodInput) {
-	pod, pools := in.Pod, in.Pools
+	pod := in.Pod
+	pools := in.Pools
 	if pod == nil || pools == nil {
 		return
 	}
 	onItsNodes := pools.Shared.Intersect(pools.Machine.Select(func(cpu topology.CPU) bool {
 		return slices.Contains(pod.NUMANodes, cpu.Node)
 	}))
-	var why string
 	switch pinned := pod.PinnedCPUs().Intersect(pools.Machine.Online); {
 	case !pinned.IsZero():
-		plan.CPUs, why = pinned, "koord-scheduler gave them to it, so it needs no quota"
+		plan.placeOn(pinned, "koord-scheduler gave them to it, so it needs no quota")
 		plan.liftQuotas(pod)
 	case !onItsNodes.IsZero():
-		plan.CPUs, why = onItsNodes, "the shared pools of the NUMA nodes that koord-scheduler chose"
+		plan.placeOn(onItsNodes, "the shared pools of the NUMA nodes that koord-scheduler chose")
 	case pod.Class == "SYSTEM" && !pools.System.IsZero():
-		plan.CPUs, why = pools.System, "the node's system-QoS CPUs"
+		plan.placeOn(pools.System, "the node's system-QoS CPUs")
 	case pod.Class == "LS" || !pools.KubeletStatic:
-		plan.CPUs, why = pools.Shared, "all shared pools"
-	default:
-		return
+		plan.placeOn(pools.Shared, "all shared pools")
 	}
-	plan.Reasons.addf("CPUs %v: %s.", plan.CPUs, why)
+}
+
+func (plan *PodPlan) placeOn(cpus topology.CPUSet, why string) {
+	plan.CPUs = cpus
+	plan.Reasons.Addf("CPUs %v: %s.", plan.CPUs, why)
 }
 
 func (plan *PodPlan) liftQuotas(pod *Pod) {
 	lifted := func(limit Amounts) GroupPlan {
 		return GroupPlan{Want: Limits{Quota: Unlimited}, Stock: Limits{Quota: limit.CPU.Quota()}}
 	}
-	plan.Pod, plan.Containers = lifted(pod.nativeLimit()), map[string]GroupPlan{}
+	plan.Pod = lifted(pod.nativeLimit())
+	plan.Containers = map[string]GroupPlan{}
 	for _, c := range pod.Containers {
 		plan.Containers[c.Name] = lifted(c.nativeLimit())
 	}

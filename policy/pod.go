@@ -99,9 +99,9 @@ func (p *Pod) Total(of func(Container) Amounts) Amounts {
 // Fold replaces the containers by a single one with the same totals, whose name no real container has.
 func (p *Pod) Fold() {
 	bare := Pod{Containers: p.Containers}
-	whole := Container{Name: "(all)", Native: Resources{bare.NativeRequest(), bare.nativeLimit()}}
+	whole := Container{Name: "(all)", Native: Resources{Request: bare.NativeRequest(), Limit: bare.nativeLimit()}}
 	if p.hasBatchValues() {
-		whole.Batch = Resources{bare.Request(), bare.Total(Container.limit)}
+		whole.Batch = Resources{Request: bare.Request(), Limit: bare.Total(Container.limit)}
 	}
 	p.Containers = []Container{whole}
 }
@@ -136,9 +136,9 @@ func (c Container) limit() Amounts {
 }
 
 func (c Container) nativeLimit() Amounts {
-	return orElse(c.Native.Limit, Amounts{Unlimited, Unlimited})
+	return orElse(c.Native.Limit, Amounts{CPU: Unlimited, Memory: Unlimited})
 }
 
 func orElse(given, otherwise Amounts) Amounts {
-	return Amounts{cmp.Or(given.CPU, otherwise.CPU), cmp.Or(given.Memory, otherwise.Memory)}
+	return Amounts{CPU: cmp.Or(given.CPU, otherwise.CPU), Memory: cmp.Or(given.Memory, otherwise.Memory)}
 }

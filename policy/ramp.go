@@ -18,7 +18,8 @@ type pace struct {
 }
 
 func (r *ramp) move(want Millicores, p pace) Millicores {
-	want, next := max(want, p.floor), r.value
+	want = max(want, p.floor)
+	next := r.value
 	if want <= r.value {
 		r.neededAt = p.now
 	}
@@ -28,11 +29,13 @@ func (r *ramp) move(want Millicores, p pace) Millicores {
 	case want > r.value && want-r.value >= p.deadBand && p.now-r.movedAt >= time.Second && p.now-r.neededAt >= p.patience:
 		next = min(want, r.value+p.step)
 	}
-	if next = max(next, p.floor); next >= p.ceiling {
+	next = max(next, p.floor)
+	if next >= p.ceiling {
 		next = Unlimited
 	}
 	if next != r.value {
-		r.value, r.movedAt = next, p.now
+		r.value = next
+		r.movedAt = p.now
 	}
 	return next
 }

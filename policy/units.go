@@ -44,23 +44,29 @@ type Amounts struct {
 }
 
 // Plus adds, and saturates at Unlimited.
-func (a Amounts) Plus(b Amounts) Amounts { return Amounts{add(a.CPU, b.CPU), add(a.Memory, b.Memory)} }
+func (a Amounts) Plus(b Amounts) Amounts {
+	return Amounts{CPU: add(a.CPU, b.CPU), Memory: add(a.Memory, b.Memory)}
+}
 
 // Minus subtracts, and stops at zero.
 func (a Amounts) Minus(b Amounts) Amounts {
-	return Amounts{max(0, a.CPU-b.CPU), max(0, a.Memory-b.Memory)}
+	return Amounts{CPU: max(0, a.CPU-b.CPU), Memory: max(0, a.Memory-b.Memory)}
 }
 
 // DividedBy gives one of count equal parts.
 func (a Amounts) DividedBy(count int) Amounts {
-	return Amounts{a.CPU / Millicores(count), a.Memory / Bytes(count)}
+	return Amounts{CPU: a.CPU / Millicores(count), Memory: a.Memory / Bytes(count)}
 }
 
 // Max takes the larger of each.
-func (a Amounts) Max(b Amounts) Amounts { return Amounts{max(a.CPU, b.CPU), max(a.Memory, b.Memory)} }
+func (a Amounts) Max(b Amounts) Amounts {
+	return Amounts{CPU: max(a.CPU, b.CPU), Memory: max(a.Memory, b.Memory)}
+}
 
 // Min takes the smaller of each.
-func (a Amounts) Min(b Amounts) Amounts { return Amounts{min(a.CPU, b.CPU), min(a.Memory, b.Memory)} }
+func (a Amounts) Min(b Amounts) Amounts {
+	return Amounts{CPU: min(a.CPU, b.CPU), Memory: min(a.Memory, b.Memory)}
+}
 
 func (a Amounts) String() string { return fmt.Sprintf("%v and %v", a.CPU, a.Memory) }
 
@@ -70,6 +76,8 @@ func add[T ~int64](a, b T) T {
 	}
 	return a + b
 }
+
+func distance[T ~int64](a, b T) T { return max(a, b) - min(a, b) }
 
 // RateOf is CPU time over elapsed time.
 func RateOf(used, over time.Duration) Millicores {
@@ -156,7 +164,8 @@ func marshal[T ~int64](value T) ([]byte, error) {
 
 func unmarshal[T ~int64](text []byte, into *T) error {
 	value, err := strconv.ParseInt(string(text), 10, 64)
-	if *into = T(value); value == -1 {
+	*into = T(value)
+	if value == -1 {
 		*into = Unlimited
 	}
 	return err

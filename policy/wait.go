@@ -42,74 +42,96 @@ const (
 	maxBackOff = 2 * time.Minute
 )
 
-// AlarmAfter returns how much more late waiting should wake the daemon ahead of its tick, or 0 if none would change
-// the plan.
-func (plan *CPUPlan) AlarmAfter(now time.Duration) time.Duration {
-	w := &plan.adaptive.wait
-	burst := w.allowance.Over(lateBurst)
-	if w.trying || w.steps == maxSteps || now < w.restUntil || w.debt >= burst {
+func (w *waitLimiter) burst() time.Duration { return w.allowance.Over(lateBurst) }
+
+func (w *waitLimiter) alarmAfter(now time.Duration) time.Duration {
+	if w.trying || w.steps == maxSteps || now < w.restUntil || w.debt >= w.burst() {
 		return 0
 	}
-	return burst - w.debt + burst/10
+	return w.burst() - w.debt + w.burst()/10
 }
 
 // sharePercent returns how much of the idle CPU batch may have.
 func (w *waitLimiter) sharePercent(in CPUInput, used Millicores, tolerated time.Duration) Millicores {
 	w.allowance = max(1, RateOf(max(used, OneCPU).Over(lateWaits*tolerated), time.Second))
-	late, burst := in.Use.Late.Over(in.Elapsed), w.allowance.Over(lateBurst)
-	if w.debt == 0 || in.Now-w.onset.since > trialLength {
-		w.onset = observation{since: in.Now - in.Elapsed}
-	}
-	w.onset.late += late
-	w.trial.late += late
-	w.debt = min(max(0, w.debt+late-w.allowance.Over(in.Elapsed)), burst)
-
-	// Nearly idle services wait only in brief bursts, such as kubelet's, and a lasting restriction is not worth those.
-	quiet := used < busyUse
-	if quiet {
-		w.patience = minPatience
-	}
-
+	w.observe(in)
 	switch {
 	case w.trying:
 		w.judge(in.Now)
-	case w.debt >= burst:
+	case w.debt >= w.burst():
 		w.calmSince = in.Now
-		if rate := w.onset.rate(in.Now); w.steps < maxSteps && (in.Now >= w.restUntil || rate > 2*w.futile) {
-			w.tighten(in.Now, rate)
-		}
-	case w.steps > 0 && in.Now-w.calmSince >= w.patience && in.Now-w.easedAt >= minPatience:
-		if w.steps, w.easedAt = w.steps-1, in.Now; !quiet {
-			// If the step is still needed, the services should not have to sit through a whole burst to show it.
-			w.debt, w.onset = burst*3/4, observation{since: in.Now}
-		}
+		w.tighten(in.Now, used)
+	case w.steps > 0:
+		w.ease(in.Now, used)
 	}
 	return Millicores(100 - stepPercent*w.steps)
 }
 
-func (w *waitLimiter) tighten(now time.Duration, rate Millicores) {
+func (w *waitLimiter) observe(in CPUInput) {
+	if w.debt == 0 || in.Now-w.onset.since > trialLength {
+		w.onset = observation{since: in.Now - in.Elapsed}
+	}
+	late := in.Use.Late.Over(in.Elapsed)
+	w.onset.late += late
+	w.trial.late += late
+	w.debt = min(max(0, w.debt+late-w.allowance.Over(in.Elapsed)), w.burst())
+}
+
+// patienceAt is short for nearly idle services. They wait only in brief bursts, such as kubelet's, and a lasting
+// restriction is not worth those.
+func (w *waitLimiter) patienceAt(used Millicores) time.Duration {
+	if used < busyUse {
+		return minPatience
+	}
+	return w.patience
+}
+
+func (w *waitLimiter) tighten(now time.Duration, used Millicores) {
+	rate := w.onset.rate(now)
+	resting := now < w.restUntil && rate <= 2*w.futile
+	if w.steps == maxSteps || resting {
+		return
+	}
 	// Waits that return as soon as a step is undone would make batch swing, so each return lengthens the pause.
-	switch easedSinceLastStep := w.easedAt > w.trial.since; {
+	easedSinceLastStep := w.easedAt > w.trial.since
+	switch {
 	case easedSinceLastStep && now-w.easedAt < relapse:
-		w.patience = min(4*w.patience, maxBackOff)
+		w.patience = min(4*w.patienceAt(used), maxBackOff)
 	case easedSinceLastStep || w.patience == 0:
 		w.patience = minPatience
 	}
 	w.steps++
-	w.trying, w.trial, w.before = true, observation{since: now}, rate
+	w.trying = true
+	w.trial = observation{since: now}
+	w.before = rate
+}
+
+func (w *waitLimiter) ease(now time.Duration, used Millicores) {
+	if now-w.calmSince < w.patienceAt(used) || now-w.easedAt < minPatience {
+		return
+	}
+	w.steps--
+	w.easedAt = now
+	// If the step is still needed, busy services should not have to sit through a whole burst to show it.
+	if used >= busyUse {
+		w.debt = w.burst() * 3 / 4
+		w.onset = observation{since: now}
+	}
 }
 
 func (w *waitLimiter) judge(now time.Duration) {
 	if now-w.trial.since < trialLength {
 		return
 	}
+	w.trying = false
+	w.debt = 0
 	after := w.trial.rate(now)
-	w.trying, w.debt = false, 0
 	if after <= w.allowance || after <= w.before*9/10 {
 		w.rest = 0
 		return
 	}
 	w.steps--
 	w.rest = min(max(2*w.rest, minRest), maxBackOff)
-	w.restUntil, w.futile = now+w.rest, max(after, w.before)
+	w.restUntil = now + w.rest
+	w.futile = max(after, w.before)
 }

@@ -20,6 +20,8 @@ const DefaultRunDir = "/run/ebbd"
 const (
 	socketFile = "control.sock"
 	timeout    = 10 * time.Second
+
+	maxRequestBytes = 4096
 )
 
 // Errors of a verb that finds no daemon, and of a second daemon.
@@ -73,7 +75,8 @@ func Serve(runDir string, answer func(Request) (any, error)) (io.Closer, error) 
 			connection, err := listener.Accept()
 			if errors.Is(err, net.ErrClosed) {
 				return
-			} else if err != nil {
+			}
+			if err != nil {
 				time.Sleep(100 * time.Millisecond) // out of descriptors
 				continue
 			}
@@ -87,7 +90,8 @@ func serve(connection net.Conn, answer func(Request) (any, error)) {
 	defer connection.Close()
 	var request Request
 	var out reply[any]
-	err := errors.Join(connection.SetDeadline(time.Now().Add(timeout)), json.NewDecoder(io.LimitReader(connection, 4096)).Decode(&request))
+	_ = connection.SetDeadline(time.Now().Add(timeout)) // fails only on a closed connection, as the read then does
+	err := json.NewDecoder(io.LimitReader(connection, maxRequestBytes)).Decode(&request)
 	if err == nil {
 		out.Result, err = answer(request)
 	}
@@ -110,7 +114,11 @@ func Ask[T any](runDir string, request Request) (T, error) {
 		return in.Result, err
 	}
 	defer connection.Close()
-	err = errors.Join(connection.SetDeadline(time.Now().Add(timeout)), json.NewEncoder(connection).Encode(request), json.NewDecoder(connection).Decode(&in))
+	_ = connection.SetDeadline(time.Now().Add(timeout)) // fails only on a closed connection, as the write then does
+	err = json.NewEncoder(connection).Encode(request)
+	if err == nil {
+		err = json.NewDecoder(connection).Decode(&in)
+	}
 	if err != nil {
 		return in.Result, fmt.Errorf("ebbd did not answer: %w", err)
 	}

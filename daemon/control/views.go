@@ -39,7 +39,7 @@ type CPU struct {
 	Budget    policy.Millicores  `json:"budget_millicores"`
 	Floor     policy.Millicores  `json:"floor_millicores"`
 	Bound     policy.Bound       `json:"bound"`
-	Cap       policy.Millicores  `json:"cap_millicores"` // on the BestEffort root
+	Cap       policy.Millicores  `json:"cap_millicores"` // for all suppressed pods together
 	CPUs      topology.CPUSet    `json:"cpus"`           // where batch may run
 	Exclusive topology.CPUSet    `json:"exclusive_cpus"`
 	Idle      bool               `json:"idle"`
@@ -56,12 +56,12 @@ type Wait struct {
 
 // Memory is the node's plan for memory.
 type Memory struct {
-	Headroom   policy.Bytes     `json:"headroom_bytes"`
-	Reserve    policy.Bytes     `json:"reserve_bytes"`
-	SoftBound  policy.Bytes     `json:"soft_bound_bytes"` // 0 for none
-	HardBound  policy.Bytes     `json:"hard_bound_bytes"`
-	BestEffort policy.MemoryUse `json:"best_effort"`
-	Evicting   bool             `json:"eviction_enabled"`
+	Headroom policy.Bytes     `json:"headroom_bytes"`
+	Reserve  policy.Bytes     `json:"reserve_bytes"`
+	Room     policy.Bytes     `json:"room_bytes"`   // what batch may still take; unlimited while it is not bounded
+	Bounded  int              `json:"bounded_pods"` // those near enough to their bound to have it written
+	Batch    policy.MemoryUse `json:"batch"`
+	Evicting bool             `json:"eviction_enabled"`
 }
 
 // Capacity is the room for batch.
@@ -72,10 +72,13 @@ type Capacity struct {
 	Closed     string          `json:"closed,omitempty"` // why no new room is offered
 }
 
-// Evictions counts requests since the start.
+// Evictions counts, since the start, the requests and the kernel's kills at a limit or bound of ebbd's.
 type Evictions struct {
 	Accepted uint64 `json:"accepted"`
 	Refused  uint64 `json:"refused"`
+
+	KilledAtBound uint64 `json:"killed_at_bound"`
+	KilledAtLimit uint64 `json:"killed_at_limit"`
 }
 
 // Moment is one second of the past.

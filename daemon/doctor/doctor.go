@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"strings"
 
 	"github.com/prometheus/procfs"
 
@@ -38,8 +37,9 @@ type findings []Finding
 // add records a check, which passed with the given detail unless there is an error.
 func (f *findings) add(check string, code health.Code, err error, detail string) {
 	finding := Finding{Check: check, Result: "ok", Detail: detail}
-	if kind := health.Describe(code); err != nil {
-		finding = Finding{check, string(kind.Severity), err.Error(), code, kind.Remedy}
+	if err != nil {
+		kind := health.Describe(code)
+		finding = Finding{Check: check, Result: string(kind.Severity), Detail: err.Error(), Code: code, Remedy: kind.Remedy}
 	}
 	*f = append(*f, finding)
 }
@@ -75,20 +75,16 @@ func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet ho
 	f.add("CPUs", health.ReadFailing, errors.Join(err1, err2),
 		fmt.Sprintf("%d on %d cores, %d of them exclusive", len(machine.CPUs), len(machine.Cores()), assigned.Exclusive.Len()))
 
-	layout, err := cgroupfs.Locate(settings.Node.PodsCgroup)
+	layout, err := cgroupfs.Locate(cgroupfs.Linux{}, settings.Node.PodsCgroup)
 	f.add("cgroups", health.NoCgroups, err, fmt.Sprint(layout))
-	var roots [3]uint64
+	var pods, burstable, bestEffort uint64
 	if err == nil {
-		roots[0], roots[1], roots[2] = layout.RootIDs()
-		version := host.SystemdVersion()
-		obstacle := policy.IdleObstacle(policy.IdleInput{
-			Setting: settings.CPU.Idle, Suppress: settings.CPU.Suppress, Supported: layout.HasIdle(), Systemd: version != 0, NeedsGate: layout.IdleNeedsGate(version),
-		})
-		f.add("cpu.idle", health.IdleFailing, nil, map[bool]string{true: "will be set", false: "will not be set: " + obstacle}[obstacle == ""])
+		pods, burstable, bestEffort = layout.RootIDs()
+		f.add("cpu.idle", health.IdleFailing, nil, describeIdle(settings, layout))
 	}
 	f.add("inotify", health.Unwatched, cgroupfs.CheckWatches(), "a watch can be added")
 	if settings.CPU.BPF {
-		probe, err := runqueue.Start(roots[0], roots[1], roots[2])
+		probe, err := runqueue.Start(pods, burstable, bestEffort)
 		if err == nil {
 			err = probe.SetRunning(true)
 			probe.Close()
@@ -97,19 +93,35 @@ func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet ho
 	}
 }
 
+func describeIdle(settings *config.Config, layout *cgroupfs.Layout) string {
+	version := host.SystemdVersion()
+	plan := policy.PlanIdle(settings.IdleInput(layout.HasIdle(), version, layout.IdleNeedsGate(version)), true)
+	if plan.Set {
+		return "will be set"
+	}
+	return "will not be set: " + plan.Why
+}
+
 func (f *findings) checkAccess(ctx context.Context, client *kube.Client, settings *config.Config) {
 	node, apiErr := client.NodeName(ctx)
 	if apiErr == nil {
 		apiErr = client.Send(ctx, http.MethodGet, kube.NodesPath+"/"+url.PathEscape(node), "", nil, nil)
 	}
-	if standalone := !client.HasAPI(); standalone {
+	if !client.HasAPI() {
 		f.add("API server", health.NoNode, health.ErrorIf(settings.Report != config.Default().Report, "%w", apiErr), "none: no kubeconfig was found, so kubelet is taken as standalone")
 	} else {
 		f.add("API server", health.NoNode, apiErr, "answers for Node "+node)
 	}
+	f.checkPods(ctx, client, settings, node)
+	if apiErr == nil {
+		f.checkPermissions(ctx, client, settings, node)
+	}
+}
 
+func (f *findings) checkPods(ctx context.Context, client *kube.Client, settings *config.Config, node string) {
 	pods, err := client.KubeletPods(ctx, settings.Batch)
-	detail, source := fmt.Sprintf("kubelet's /pods lists %d", len(pods)), settings.Kubernetes.PodSource
+	detail := fmt.Sprintf("kubelet's /pods lists %d", len(pods))
+	source := settings.Kubernetes.PodSource
 	if source == "api" || (err != nil && source == "auto") {
 		detail = "from the API server"
 		if kube.StatusCode(err) == http.StatusForbidden {
@@ -119,16 +131,15 @@ func (f *findings) checkAccess(ctx context.Context, client *kube.Client, setting
 		err = health.ErrorIf(listErr != nil, "%w", errors.Join(err, listErr))
 	}
 	f.add("pods", health.NoPodList, err, detail)
-	if apiErr != nil {
-		return
-	}
+}
 
+func (f *findings) checkPermissions(ctx context.Context, client *kube.Client, settings *config.Config, node string) {
 	var missing []error
-	needs := map[string]bool{"nodes": settings.Report.Topology, "nodes/status": settings.Report.BatchCapacity || settings.Report.Condition}
-	for resource, needed := range needs {
-		if resource, subresource, _ := strings.Cut(resource, "/"); needed {
-			missing = append(missing, client.Check(ctx, kube.Permission{Verb: "patch", Resource: resource, Subresource: subresource, Name: node}))
-		}
+	if settings.Report.Topology {
+		missing = append(missing, client.Check(ctx, kube.Permission{Verb: "patch", Resource: "nodes", Name: node}))
+	}
+	if settings.Report.BatchCapacity || settings.Report.Condition {
+		missing = append(missing, client.Check(ctx, kube.Permission{Verb: "patch", Resource: "nodes", Subresource: "status", Name: node}))
 	}
 	if len(missing) > 0 {
 		f.add("reporting", health.ReportFailing, errors.Join(missing...), "the Node may be patched")

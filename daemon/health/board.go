@@ -52,7 +52,8 @@ func (b *Board) SetPart(code Code, part string, err error) {
 	case err != nil:
 		e.causes[part] = err.Error()
 	case e != nil:
-		if delete(e.causes, part); len(e.causes) == 0 {
+		delete(e.causes, part)
+		if len(e.causes) == 0 {
 			b.end(code)
 		}
 	}

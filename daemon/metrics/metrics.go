@@ -27,9 +27,15 @@ func Serve(address string, status func() (control.Status, error)) (io.Closer, er
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(NewRegistry(status), promhttp.HandlerOpts{MaxRequestsInFlight: 4, DisableCompression: true}))
-	server := &http.Server{Handler: mux, ReadTimeout: 5 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10}
+	server := &http.Server{
+		Handler:        mux,
+		ReadTimeout:    5 * time.Second,
+		WriteTimeout:   10 * time.Second,
+		IdleTimeout:    2 * time.Minute,
+		MaxHeaderBytes: 16 << 10,
+	}
 	go server.Serve(listener) //nolint:errcheck // it ends when it is closed
-	return closer{server, listener}, nil
+	return closer{server: server, listener: listener}, nil
 }
 
 // closer frees the port at once, even if the server has not begun to use it.
@@ -58,6 +64,13 @@ func (status collector) Collect(metrics chan<- prometheus.Metric) {
 		return
 	}
 	out := output(metrics)
+	out.daemon(s)
+	out.cpu(s)
+	out.memory(s)
+	out.counts(s)
+}
+
+func (out output) daemon(s control.Status) {
 	out.gauge("build_info", "Always 1.", 1, "version", s.Version)
 	out.gauge("enforcing", "1 in enforce mode, 0 while ebbd only observes.", flag(s.Mode == "enforce"))
 	out.gauge("last_tick_timestamp_seconds", "When the loop last read the node.", float64(s.Ticked.UnixMilli())/1e3)
@@ -70,7 +83,9 @@ func (status collector) Collect(metrics chan<- prometheus.Metric) {
 	for _, kind := range []policy.Kind{policy.KindService, policy.KindBatch, policy.KindBestEffort, policy.KindCritical} {
 		out.gauge("pods", "Pods by kind.", float64(s.Pods[kind]), "kind", string(kind))
 	}
+}
 
+func (out output) cpu(s control.Status) {
 	out.gauge("node_cpu_cores", "Online CPUs.", cores(s.CPU.Node))
 	for class, use := range map[string]policy.Millicores{"services": s.CPU.Use.Services, "host": s.CPU.Use.Host, "batch": s.CPU.Use.Batch} {
 		out.gauge("cpu_used_cores", "CPU in use.", cores(use), "class", class)
@@ -82,10 +97,12 @@ func (status collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	out.gauge("cpu_idle_flag", "1 while cpu.idle is kept on the BestEffort root.", flag(s.CPU.Idle))
 	out.histogram("service_wait_seconds", "Waits of services for a CPU that batch held.", s.Wait.Histogram)
+}
 
+func (out output) memory(s control.Status) {
 	out.gauge("memory_headroom_bytes", "Memory that services can take before anything they use is lost.", float64(s.Memory.Headroom))
 	out.gauge("memory_reserve_bytes", "Headroom that ebbd keeps.", float64(s.Memory.Reserve))
-	out.gauge("batch_memory_bytes", "Memory in the BestEffort root that cannot be reclaimed.", float64(s.Memory.BestEffort.Unreclaimable))
+	out.gauge("batch_memory_bytes", "Memory that batch pods hold, besides page cache.", float64(s.Memory.Batch.Held()))
 	figures := map[string]*policy.Amounts{"idle": s.Capacity.Idle, "claimed": &s.Capacity.Claimed, "advertised": s.Capacity.Advertised}
 	for figure, amounts := range figures {
 		if amounts != nil {
@@ -93,9 +110,14 @@ func (status collector) Collect(metrics chan<- prometheus.Metric) {
 			out.gauge("capacity_memory_bytes", "Room for batch.", float64(amounts.Memory), "figure", figure)
 		}
 	}
+}
 
+func (out output) counts(s control.Status) {
 	out.counter("evictions_total", "Eviction requests.", s.Evictions.Accepted, "result", "accepted")
 	out.counter("evictions_total", "Eviction requests.", s.Evictions.Refused, "result", "refused")
+	const killsHelp = "Times that the kernel killed in a batch pod at a memory bound or limit of ebbd's."
+	out.counter("oom_kills_total", killsHelp, s.Evictions.KilledAtBound, "cause", "bound")
+	out.counter("oom_kills_total", killsHelp, s.Evictions.KilledAtLimit, "cause", "limit")
 	out.counter("cgroup_writes_total", "Writes to cgroup files.", s.Counters.Writes)
 	out.counter("cgroup_repairs_total", "Writes that undid another writer's change.", s.Counters.Repairs)
 	out.counter("cgroup_errors_total", "Failed attempts to write a cgroup file.", s.Counters.Errors)
@@ -121,7 +143,8 @@ func (out output) counter(name, help string, value uint64, labelPairs ...string)
 }
 
 func (out output) histogram(name, help string, waits runqueue.Histogram) {
-	buckets, below := map[float64]uint64{}, uint64(0)
+	buckets := map[float64]uint64{}
+	var below uint64
 	for i := range len(waits.Buckets) - 1 {
 		below += waits.Buckets[i]
 		buckets[(runqueue.FirstBucket << i).Seconds()] = below

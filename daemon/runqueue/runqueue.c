@@ -199,10 +199,11 @@ int on_switch(__u64 *args)
 	if (!cpu)
 		return 0;
 	pod_id = pod_of(next, &batch);
-	if (pod_id && !batch) {
+	if (pod_id)
 		pod = bpf_map_lookup_elem(&pods, &pod_id);
-		batch = pod && pod->batch;
-	}
+	// Only a pod that the daemon has not tracked yet is judged by its path.
+	if (pod)
+		batch = pod->batch;
 	if (batch) {
 		if (!cpu->batch_from)
 			cpu->batch_from = now;

@@ -108,7 +108,7 @@ func (p *Probe) Arm(tolerated, alarmAt time.Duration) {
 	_ = p.objects.AlarmAtNs.Set(uint64(alarmAt))
 }
 
-// Track starts the pod's own counters, and says whether it is batch. Pods under the BestEffort root always are.
+// Track starts the pod's own counters, and says whether it is batch. Until then, one under BestEffort is.
 func (p *Probe) Track(cgroupID uint64, batch bool) {
 	var pod bpfPod
 	_ = p.objects.Pods.Lookup(cgroupID, &pod) // a new pod starts from zero

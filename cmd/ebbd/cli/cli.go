@@ -79,7 +79,7 @@ func verb(use, short string, run func(command *cobra.Command, args []string) err
 	return &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, args []string) error {
 		err := run(command, args)
 		if _, decided := errors.AsType[exitError](err); err != nil && !decided {
-			return exitError{exitFailure, err}
+			return exitError{code: exitFailure, err: err}
 		}
 		return err
 	}}

@@ -26,10 +26,11 @@ func (f *flags) topology() *cobra.Command {
 	}, func(p *printer, machine *topology.Machine) {
 		p.row("CPU", "CORE", "SOCKET", "NODE", "L3")
 		for _, cpu := range machine.CPUs {
-			cache, note := fmt.Sprint(cpu.L3), ""
+			cache := fmt.Sprint(cpu.L3)
 			if cpu.L3 < 0 {
 				cache = "-"
 			}
+			var note string
 			if machine.Isolated.Has(cpu.ID) {
 				note = "isolated"
 			}
@@ -49,7 +50,8 @@ func (f *flags) doctor() *cobra.Command {
 		return findings, unhealthyUnless(!slices.ContainsFunc(findings, func(each doctor.Finding) bool { return each.Result == string(health.Error) }))
 	}, func(p *printer, findings []doctor.Finding) {
 		for _, finding := range findings {
-			if p.row(finding.Result, finding.Check, finding.Detail); finding.Remedy != "" {
+			p.row(finding.Result, finding.Check, finding.Detail)
+			if finding.Remedy != "" {
 				p.row("", "", "Fix: "+finding.Remedy)
 			}
 		}

@@ -49,11 +49,15 @@ func cell[T ~int64](actual, wanted, step T) string {
 
 func (f *flags) explain() *cobra.Command {
 	command := reading(f, "explain [POD]", "Show the reasons behind the node's plan, or a pod's", func(_ *cobra.Command, args []string) (control.Explanation, error) {
-		return control.Ask[control.Explanation](f.runDir, control.Request{Verb: "explain", Pod: append(args, "")[0]})
+		request := control.Request{Verb: "explain"}
+		if len(args) > 0 {
+			request.Pod = args[0]
+		}
+		return control.Ask[control.Explanation](f.runDir, request)
 	}, printExplanation)
 	command.Long = `Show the inputs and arithmetic behind the node's plan and the recent decisions.
 Given a pod, as NAMESPACE/NAME, NAME or UID, say what slows it down, whether
-batch hurts it, or why it was evicted, and point out likely mistakes in its spec.`
+batch hurts it, or why it was ended, and point out likely mistakes in its spec.`
 	command.Args = cobra.MaximumNArgs(1)
 	command.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		if len(args) == 0 {

@@ -18,6 +18,7 @@ import (
 	"github.com/ebbd/ebbd/cgroupfs"
 	"github.com/ebbd/ebbd/daemon"
 	"github.com/ebbd/ebbd/daemon/control"
+	"github.com/ebbd/ebbd/daemon/state"
 )
 
 func (f *flags) run() *cobra.Command {
@@ -29,13 +30,16 @@ func (f *flags) run() *cobra.Command {
 		signals := make(chan os.Signal, 4)
 		signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR2)
 		defer signal.Stop(signals)
-		options.ConfigPath, options.RunDir, options.Signals, options.Log = f.configPath, f.runDir, signals, newLogger(command.ErrOrStderr())
+		options.ConfigPath = f.configPath
+		options.RunDir = f.runDir
+		options.Signals = signals
+		options.Log = newLogger(command.ErrOrStderr())
 		return daemon.Run(options)
 	})
 	command.Long = `Run the daemon. SIGHUP reloads the configuration. SIGTERM and SIGINT lift
 suppression and stop. SIGUSR2 exits with the caps in force, for the next process.`
 	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "observe: write nothing to cgroups or the API")
-	command.Flags().StringVar(&options.StateDir, "state-dir", daemon.DefaultStateDir, "`DIR` of what outlasts a reboot")
+	command.Flags().StringVar(&options.StateDir, "state-dir", state.DefaultDir, "`DIR` of what outlasts a reboot")
 	command.Flags().StringVar(&options.Sysfs, "sysfs", "/sys", "read the CPU topology from this `DIR`")
 	return command
 }
@@ -60,7 +64,7 @@ func (f *flags) restore() *cobra.Command {
 			return fmt.Errorf("%w; restore needs root, and `systemctl stop ebbd` first", err)
 		}
 		defer lock.Close()
-		groups, err := cgroupfs.Restore(f.runDir, cgroupfs.Scope(scope))
+		groups, err := cgroupfs.Restore(cgroupfs.Linux{}, f.runDir, cgroupfs.Scope(scope))
 		if err == nil && cgroupfs.Scope(scope) == cgroupfs.RestoreAll {
 			fmt.Fprintf(command.OutOrStdout(), "Cgroups put back at kubelet's values: %d.\n", groups)
 		}

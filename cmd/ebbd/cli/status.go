@@ -35,13 +35,15 @@ func (f *flags) status() *cobra.Command {
 
 // watchStatus outlasts a restart of the daemon, and ends only when its output fails.
 func (f *flags) watchStatus(command *cobra.Command, fetch func() (control.Status, error)) error {
-	out, clearScreen := command.OutOrStdout(), ""
+	out := command.OutOrStdout()
+	var clearScreen string
 	if info, err := os.Stdout.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 && !f.json {
 		clearScreen = "\x1b[H\x1b[J"
 	}
 	for ; ; time.Sleep(time.Second) {
 		status, err := fetch()
-		if fmt.Fprint(out, clearScreen); err != nil {
+		fmt.Fprint(out, clearScreen)
+		if err != nil {
 			fmt.Fprintln(command.ErrOrStderr(), printable(err.Error()))
 		} else if err := show(out, f.json, status, printStatus); err != nil {
 			return err
@@ -50,17 +52,19 @@ func (f *flags) watchStatus(command *cobra.Command, fetch func() (control.Status
 }
 
 func printStatus(p *printer, s control.Status) {
-	state, gets, bounded := "healthy", "may use", "bounded at"
+	state := "healthy"
 	if !s.Healthy {
 		state = "NOT HEALTHY"
 	}
+	gets := "may use"
 	if s.Mode == "observe" {
-		state, gets, bounded = state+", observing: nothing is written", "would get", "would be bounded at"
+		state += ", observing: nothing is written"
+		gets = "would get"
 	}
 	p.fieldf("ebbd", "%s (%s, up %v)", state, s.Version, time.Since(s.Started).Round(time.Second))
 	p.row("Cgroups", s.Cgroups)
 	p.fieldf("Pods", "%d batch, %d best-effort, %d critical, %d service; from %s", s.Pods[policy.KindBatch], s.Pods[policy.KindBestEffort],
-		s.Pods[policy.KindCritical], s.Pods[policy.KindService], map[string]string{"kubelet": "kubelet's /pods", "api": "the API server", "none": "paths alone"}[s.PodSource])
+		s.Pods[policy.KindCritical], s.Pods[policy.KindService], describeSource(s.PodSource))
 	if s.Orders != (control.Orders{}) {
 		p.row("Orders", describeOrders(s.Orders))
 	}
@@ -85,11 +89,12 @@ func printStatus(p *printer, s control.Status) {
 	p.row("Waits", describeWaits(s.Wait))
 
 	memory := fmt.Sprintf("headroom %v, reserve %v", s.Memory.Headroom, s.Memory.Reserve)
-	if s.Memory.HardBound != 0 {
-		memory += fmt.Sprintf("; batch holds %v, %s %v", s.Memory.BestEffort.Unreclaimable, bounded, s.Memory.HardBound)
+	if s.Memory.Room != policy.Unlimited {
+		memory += fmt.Sprintf("; batch holds %v, and %s %v more", s.Memory.Batch.Held(), gets, s.Memory.Room)
 	}
 	p.row("Memory", memory)
-	p.fieldf("Eviction", "%s; %d evicted, %d refused", onOff(s.Memory.Evicting), s.Evictions.Accepted, s.Evictions.Refused)
+	p.fieldf("Eviction", "%s; %d evicted, %d refused; %d killed at a bound, %d at a limit", onOff(s.Memory.Evicting),
+		s.Evictions.Accepted, s.Evictions.Refused, s.Evictions.KilledAtBound, s.Evictions.KilledAtLimit)
 	p.row("Capacity", describeCapacity(s.Capacity))
 	printHistory(p, s)
 
@@ -98,6 +103,17 @@ func printStatus(p *printer, s control.Status) {
 		p.row(fmt.Sprintf("%s %s: %s", problem.Severity, problem.Code, problem.Title))
 		p.row("  " + problem.Detail)
 		p.row("  Fix: " + problem.Remedy)
+	}
+}
+
+func describeSource(source string) string {
+	switch source {
+	case "kubelet":
+		return "kubelet's /pods"
+	case "api":
+		return "the API server"
+	default:
+		return "paths alone"
 	}
 }
 

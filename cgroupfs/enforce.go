@@ -1,0 +1,69 @@
+package cgroupfs
+
+import (
+	"errors"
+
+	"github.com/ebbd/ebbd/policy"
+	"github.com/ebbd/ebbd/topology"
+)
+
+// ErrStillWriting means that a release has to be repeated once a worker has finished with a memory limit.
+var ErrStillWriting = errors.New("a memory limit is still being written")
+
+// Enforce starts writing. If the last agent here was not ebbd, the cap and the cpusets that it left under BestEffort
+// go back to kubelet's, and with clearBursts so does every pod's burst allowance.
+func (t *Tree) Enforce(clearBursts bool) {
+	if root := t.bestEffort; !root.record.Suppressed {
+		root.record.Suppressed = true
+		root.unsaved = true
+		root.owe(setting{knob: quotaKnob})
+		root.walk(func(g *group) { g.owe(setting{knob: cpusKnob}) })
+		if clearBursts {
+			t.layout.Pods().clearBursts()
+		}
+	}
+	t.mode = enforcing
+	for _, root := range t.roots {
+		t.syncAll(root, everyFile)
+	}
+}
+
+// Suppressing reports whether this process, or an earlier one, has restrictions in force.
+func (t *Tree) Suppressing() bool { return t.bestEffort.record.Suppressed }
+
+// Release lifts every restriction and stops writing. Pods keep their own limits.
+func (t *Tree) Release() error {
+	errs := []error{t.stopIdle()}
+	t.mode = releasing
+	clear(t.failures)
+	for _, g := range t.pods {
+		g.restriction = policy.Unrestricted()
+	}
+	for _, root := range t.roots {
+		t.syncAll(root, everyFile)
+	}
+	t.mode = watching
+
+	if t.inFlight > 0 {
+		errs = append(errs, ErrStillWriting)
+	}
+	for _, failure := range t.failures {
+		if !failure.harmless {
+			errs = append(errs, failure.Err)
+		}
+	}
+	clear(t.failures)
+	err := errors.Join(errs...)
+
+	root := t.bestEffort
+	root.record.Suppressed = err != nil
+	root.record.CPUs = topology.CPUSet{}
+	root.unsaved = true
+	return errors.Join(err, t.save(root))
+}
+
+// DropQuotas makes the next Release lift batch pods' own quotas too. On v1 they would keep another agent from
+// setting its cap.
+func (t *Tree) DropQuotas() {
+	t.bestEffort.walk(func(g *group) { g.dropOwn(setting{knob: quotaKnob}) })
+}

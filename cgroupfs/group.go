@@ -1,0 +1,130 @@
+package cgroupfs
+
+import (
+	"maps"
+	"time"
+
+	"github.com/ebbd/ebbd/policy"
+)
+
+type level uint8
+
+const (
+	rootLevel level = iota
+	podLevel
+	containerLevel // anything inside a pod
+)
+
+// group mirrors one cgroup.
+type group struct {
+	dir      Dir
+	inode    uint64 // 0 once it has gone
+	level    level
+	tier     policy.Tier
+	id       string // a pod's UID or a container's ID
+	name     string // a container's name, once known
+	parent   *group
+	children map[string]*group // by directory name; nil unless ebbd looks inside
+	watches  [watchedControllers]int32
+
+	plan        *policy.PodPlan    // a pod's
+	restriction policy.Restriction // a pod's
+	stock       policy.Limits      // kubelet's values, as far as the pod's spec tells them
+
+	record  record
+	unsaved bool // the journal lacks a change of the record
+	adopted bool // the record comes from an earlier process
+
+	files  []*file
+	weight weightWait
+}
+
+func (t *Tree) newGroup(parent *group, dir Dir, tier policy.Tier) *group {
+	g := &group{
+		dir:         dir,
+		inode:       dir.inode(),
+		tier:        tier,
+		parent:      parent,
+		restriction: policy.Unrestricted(),
+		weight:      weightWait{born: time.Now()},
+	}
+	g.record, g.adopted = t.journal.take(dir.path, g.inode)
+	if parent != nil {
+		g.level = parent.level + 1
+		parent.children[dir.base()] = g
+	}
+	if g.level == rootLevel || (g.level == podLevel && (tier == policy.BestEffort || g.adopted)) {
+		g.children = map[string]*group{}
+	}
+	return g
+}
+
+// podGroup returns the pod that a container is in. Any other group stands for itself.
+func (g *group) podGroup() *group {
+	if g.level == containerLevel {
+		return g.parent
+	}
+	return g
+}
+
+func (g *group) pod() Pod {
+	pod := Pod{UID: g.id, Tier: g.tier, Dir: g.dir, ID: g.inode}
+	if g.adopted {
+		pod.Adopted = g.record.Kind
+	}
+	return pod
+}
+
+// walk visits a group before its children.
+func (g *group) walk(visit func(*group)) {
+	visit(g)
+	for _, child := range g.children {
+		child.walk(visit)
+	}
+}
+
+// takePlan gives the group its own limits. An undo stays owed for a value that the new plan no longer sets.
+func (g *group) takePlan(plan policy.GroupPlan) {
+	if want := valuesOf(plan.Want); !maps.Equal(want, g.record.Want) {
+		g.record.Want = want
+		g.unsaved = true
+	}
+	g.stock = plan.Stock
+	// A pod can be resized.
+	for s, stock := range valuesOf(plan.Stock) {
+		if old, owed := g.record.Undo[s]; owed && old != stock {
+			g.record.Undo[s] = stock
+			g.unsaved = true
+		}
+	}
+}
+
+// dropOwn makes one of the group's own limits no longer ebbd's.
+func (g *group) dropOwn(s setting) {
+	delete(g.record.Want, s)
+	g.unsaved = true
+}
+
+// owe notes that a setting will have to be undone.
+func (g *group) owe(s setting) {
+	if _, owed := g.record.Undo[s]; owed {
+		return
+	}
+	stock := g.stockOf(s)
+	if g.record.Undo == nil {
+		g.record.Undo = values{}
+	}
+	g.record.Undo[s] = stock
+	g.unsaved = true
+}
+
+// stockOf returns what kubelet would have a setting hold.
+func (g *group) stockOf(s setting) value {
+	if stock, owed := g.record.Undo[s]; owed {
+		return stock
+	}
+	if stock, known := valuesOf(g.stock)[s]; known {
+		return stock
+	}
+	return number(knobs[s.knob].stock)
+}

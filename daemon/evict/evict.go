@@ -1,0 +1,183 @@
+// Package evict ends batch workloads, and reports each end that ebbd is the cause of.
+package evict
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/ebbd/ebbd/daemon/control"
+	"github.com/ebbd/ebbd/daemon/health"
+	"github.com/ebbd/ebbd/daemon/loop"
+	"github.com/ebbd/ebbd/daemon/workload"
+	"github.com/ebbd/ebbd/policy"
+)
+
+// API is what evictions need of the API server.
+type API interface {
+	HasAPI() bool
+	Evict(ctx context.Context, pod *policy.Pod, grace time.Duration) error
+	RecordEvent(ctx context.Context, pod *policy.Pod, reason, message string) error
+}
+
+// Terms are the parts of the daemon's settings and state that evictions depend on.
+type Terms struct {
+	API       API
+	Listed    bool // there is a current pod list
+	Enforcing bool
+	ForMemory bool          // ebbd may evict when memory is short
+	Grace     time.Duration // for a pod that is evicted for memory
+}
+
+// Options connect an Evictor to the rest of the daemon.
+type Options struct {
+	Loop    *loop.Loop
+	Board   *health.Board
+	Log     zerolog.Logger
+	Table   *workload.Table
+	Counts  *control.Evictions
+	Terms   func() Terms
+	Decide  func(pod, text string) // notes a decision for `ebbd explain`
+	Refused func()                 // the next victim should not have to wait for the tick
+}
+
+// Evictor follows the workloads that are on their way out.
+type Evictor struct {
+	Options
+	exits     map[*workload.Workload]*exit
+	killedAt  map[*workload.Workload]time.Duration // when a kill was last reported
+	refusedAt time.Duration
+}
+
+// drainRate is the most evictions that a drain asks for in a second.
+const drainRate = 5
+
+// New does no I/O.
+func New(options Options) *Evictor {
+	return &Evictor{
+		Options:  options,
+		exits:    map[*workload.Workload]*exit{},
+		killedAt: map[*workload.Workload]time.Duration{},
+	}
+}
+
+// Close ends the evictor's problems.
+func (e *Evictor) Close() {
+	e.Board.Clear(health.MemoryShort, health.EvictionBlocked, health.EvictionStuck)
+}
+
+// FreeMemory acts on a new plan for memory. It reports whether more is needed than is on its way back already.
+func (e *Evictor) FreeMemory(plan *policy.MemoryPlan, holdings []policy.Holding) (short bool) {
+	if plan.Release == 0 {
+		e.Board.Set(health.MemoryShort, nil)
+		return false
+	}
+	terms := e.Terms()
+	release := plan.Release
+	var candidates []policy.Candidate
+	for _, holding := range holdings {
+		switch w := e.Table.All()[holding.UID]; {
+		case w == nil:
+		case e.stateOf(w).returnsMemory():
+			release -= holding.Use.Held()
+		case terms.ForMemory && e.mayAsk(w, terms):
+			candidates = append(candidates, policy.Candidate{Pod: w.Spec, Held: holding.Use.Held()})
+		}
+	}
+
+	victims := policy.ChooseVictims(candidates, release)
+	for _, victim := range victims {
+		why := fmt.Sprintf("%s, so %v must be freed; the pod has priority %d and holds %v against a request of %v",
+			plan.Why, release, victim.Pod.Priority, victim.Held, victim.Pod.Request().Memory)
+		e.ask(e.Table.All()[victim.Pod.UID], terms.Grace, why)
+	}
+	e.Board.Set(health.MemoryShort, health.ErrorIf(release > 0 && len(victims) == 0, "%s", plan.Why))
+	return release > 0
+}
+
+// Drain evicts a few more batch pods. Nothing is short, so they keep their own grace periods.
+func (e *Evictor) Drain() {
+	terms := e.Terms()
+	count := 0
+	for _, w := range e.Table.All() {
+		if count < drainRate && e.mayAsk(w, terms) && e.stateOf(w) != lingering && !w.Spec.Terminating {
+			count++
+			e.ask(w, ownGrace, "the node is being drained of batch")
+		}
+	}
+}
+
+func (e *Evictor) mayAsk(w *workload.Workload, terms Terms) bool {
+	if !terms.Listed || !terms.API.HasAPI() || !policy.Evictable(w.Spec, w.Tier) {
+		return false
+	}
+	state := e.stateOf(w)
+	return state == staying || state == lingering
+}
+
+// ownGrace leaves a pod the grace period of its spec.
+const ownGrace time.Duration = 0
+
+func (e *Evictor) ask(w *workload.Workload, grace time.Duration, why string) {
+	terms := e.Terms()
+	if !terms.Enforcing {
+		e.Decide(w.Name(), "Would have evicted it: "+why+".")
+		e.enter(w, leaving)
+		return
+	}
+	e.enter(w, asked)
+	spec := w.Spec
+	e.Loop.Go(func(ctx context.Context) {
+		err := terms.API.Evict(ctx, spec, grace)
+		e.Loop.Post(func() {
+			if err != nil {
+				e.takeRefusal(w, why, err)
+			} else {
+				e.takeAcceptance(w, grace, why)
+			}
+		})
+	})
+}
+
+func (e *Evictor) takeAcceptance(w *workload.Workload, grace time.Duration, why string) {
+	e.Counts.Accepted++
+	e.Decide(w.Name(), "Evicted it: "+why+".")
+	e.Log.Info().Str("pod", w.Name()).Str("reason", why).Msg("evicted")
+	e.recordEvent(w, "EvictedByEbbd", "Evicted by ebbd: "+why+".")
+	if grace == ownGrace {
+		e.enter(w, leaving)
+	} else {
+		e.enter(w, hurried)
+	}
+	e.Table.SetVictim(w, true)
+}
+
+func (e *Evictor) takeRefusal(w *workload.Workload, why string, err error) {
+	e.Counts.Refused++
+	e.refusedAt = e.Loop.Now()
+	e.Board.Set(health.EvictionBlocked, fmt.Errorf("%s: %w", w.Name(), err))
+	exit := e.exits[w]
+	if exit == nil {
+		return // it has gone by itself
+	}
+	if !exit.refusedBefore {
+		exit.refusedBefore = true
+		e.Decide(w.Name(), fmt.Sprintf("Its eviction was refused (%v), though %s.", err, why))
+	}
+	e.enter(w, refused)
+	e.Refused()
+}
+
+func (e *Evictor) recordEvent(w *workload.Workload, reason, message string) {
+	api, spec := e.Terms().API, w.Spec
+	if spec == nil || !api.HasAPI() {
+		return
+	}
+	e.Loop.Go(func(ctx context.Context) {
+		if err := api.RecordEvent(ctx, spec, reason, message); err != nil && ctx.Err() == nil {
+			e.Log.Warn().Str("pod", spec.FullName()).Str("event", reason).Err(err).Msg("an Event was not recorded")
+		}
+	})
+}

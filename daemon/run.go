@@ -1,0 +1,69 @@
+package daemon
+
+import (
+	"os"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/control"
+	"github.com/ebbd/ebbd/daemon/host"
+	"github.com/ebbd/ebbd/daemon/runqueue"
+	"github.com/ebbd/ebbd/daemon/sense"
+	"github.com/ebbd/ebbd/policy"
+	"github.com/ebbd/ebbd/topology"
+)
+
+// Run runs the daemon on this machine until a signal ends it.
+func Run(options Options) error {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return err
+	}
+	clock, err := host.OpenCPUClock()
+	if err != nil {
+		return err
+	}
+	defer clock.Close()
+	environment := Environment{
+		Kernel:     cgroupfs.Linux{},
+		Host:       realHost{clock: clock, proc: proc},
+		Neighbours: host.NewCensus(proc).Take,
+		StartProbe: startProbe,
+	}
+	if os.Getenv("NOTIFY_SOCKET") != "" {
+		environment.SystemdVersion = host.SystemdVersion()
+	}
+
+	lock, err := control.Lock(options.RunDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	d, err := New(options, environment)
+	if err != nil {
+		return err
+	}
+	socket, err := control.Serve(options.RunDir, d.Answer)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	return d.Run()
+}
+
+type realHost struct {
+	clock *host.CPUClock
+	proc  procfs.FS
+}
+
+func (h realHost) Busy(some topology.CPUSet) (all, onSome time.Duration, err error) {
+	return h.clock.Busy(some)
+}
+
+func (h realHost) Memory() (policy.MachineMemory, error) { return host.Memory(h.proc) }
+
+func startProbe(pods, burstable, bestEffort uint64) (sense.Probe, error) {
+	return runqueue.Start(pods, burstable, bestEffort)
+}

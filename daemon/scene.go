@@ -1,0 +1,71 @@
+package daemon
+
+import (
+	"maps"
+
+	"github.com/ebbd/ebbd/daemon/control"
+	"github.com/ebbd/ebbd/daemon/sense"
+	"github.com/ebbd/ebbd/daemon/view"
+)
+
+// scene copies what the views need.
+func (d *Daemon) scene() view.Scene {
+	scene := view.Scene{
+		Version:   d.options.Version,
+		Mode:      d.mode(),
+		Started:   d.loop.Started(),
+		Ticked:    d.schedule.ticked,
+		Config:    d.config,
+		Machine:   d.machine,
+		Problems:  d.board.Problems(),
+		Orders:    d.state.Orders(),
+		PodSource: d.list.Source,
+		Evicting:  d.evictsForMemory(),
+		Evictions: d.evictions,
+		History:   d.history.Seconds,
+		Decisions: d.decisions,
+		Tree:      d.stage.describe(),
+	}
+	scene.Capacity, scene.CapacityReasons = d.advertiser.Status()
+	return scene
+}
+
+func (m *managing) describe() view.Tree {
+	tree := view.Tree{
+		Cgroups:  m.tree.Layout().String(),
+		Counts:   maps.Clone(m.table.Counts()),
+		Counters: m.tree.Counters(),
+		Layout:   m.layout,
+		Snapshot: m.snapshot,
+		Plan:     m.plan,
+		Wait:     control.Wait{Source: m.waitMeter.Source()},
+		IdleKept: m.tree.KeepsIdle(),
+		ShortAt:  m.shortAt,
+	}
+	tree.Claimed, tree.Unfinished = m.table.Claims()
+	return tree
+}
+
+func (m *managing) waits() sense.Probe { return m.waitMeter.Probe() }
+
+func (m *managing) pods(name string) []view.Pod {
+	failures := map[string]error{}
+	for _, failure := range m.tree.Failures() {
+		failures[failure.UID] = failure.Err
+	}
+	var pods []view.Pod
+	for _, w := range m.table.All() {
+		if name != "" && !w.GoesBy(name) {
+			continue
+		}
+		pod := view.Pod{Workload: *w, Wanted: m.tree.Wanted(w.UID), UsedCPU: m.sensor.Average(w), Failure: failures[w.UID]}
+		pod.Waited, pod.Caused = m.waits().Pod(w.ID)
+		if name != "" {
+			pod.Age = m.d.loop.Now() - w.AddedAt
+			pod.Reasons = m.table.PlanOf(w).Reasons
+			pod.Containers = m.tree.Containers(w.UID)
+		}
+		pods = append(pods, pod)
+	}
+	return pods
+}

@@ -1,0 +1,138 @@
+package sense
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/workload"
+	"github.com/ebbd/ebbd/policy"
+)
+
+// memoryReader reads memory as often as the room that is left calls for.
+type memoryReader struct {
+	reading  policy.MemoryInput
+	batch    subjects
+	outdated bool // a batch workload has come or gone since the reading
+}
+
+const (
+	// Half a tick, so that a reading does not slip by a whole one.
+	readEarly = 50 * time.Millisecond
+	// While the totals move by less than this, a full reading is good for that long.
+	stillBytes = 16 * policy.MiB
+	stillAge   = 3 * time.Second
+)
+
+// Outdate makes the next snapshot read memory.
+func (s *Sensor) Outdate() { s.memory.outdated = true }
+
+func (s *Sensor) memoryIsDue(now time.Duration, request Request) bool {
+	age := now - s.memory.reading.Now
+	switch {
+	case request.Pressed || s.memory.outdated || s.memory.reading.Now == 0 || age >= stillAge:
+		return true
+	case age < request.Last.Memory.ReadIn-readEarly:
+		return false
+	default:
+		return !s.memoryIsStill(&request.Last.Memory)
+	}
+}
+
+// memoryIsStill looks at the totals alone. Adding up the kinds of memory over a hundred pods costs the kernel a
+// millisecond each time.
+func (s *Sensor) memoryIsStill(plan *policy.MemoryPlan) bool {
+	last := &s.memory.reading
+	if plan.Headroom < plan.Reserve+4*stillBytes || plan.Release > 0 {
+		return false
+	}
+	machine, err := s.host.Memory()
+	if err != nil || last.Machine.Available-machine.Available >= stillBytes {
+		return false
+	}
+	if moved(s.cpu.podsRoot, last.Pods.Total, stillBytes) {
+		return false
+	}
+	// One workload can take what another gives back, and its bound has to follow.
+	for each := range s.cpu.active {
+		_, bounded := plan.Bounds[each.UID]
+		if bounded && moved(each.meter, each.memory.Total, stillBytes) {
+			return false
+		}
+	}
+	return true
+}
+
+func moved(meter *cgroupfs.Meter, last, by policy.Bytes) bool {
+	total, err := meter.MemoryTotal()
+	return err != nil || max(total-last, last-total) >= by
+}
+
+func (s *Sensor) readMemory(now time.Duration, request Request) error {
+	reading := policy.MemoryInput{Now: now, Batch: make([]policy.Holding, 0, len(s.memory.batch))}
+	// Batch comes first: memory that a leaving pod frees between the readings must count twice rather than not at all.
+	for each := range s.memory.batch {
+		s.readHolding(each, now, request.Last)
+		reading.Batch = append(reading.Batch, policy.Holding{UID: each.UID, Limit: each.MemoryLimit, Use: each.memory})
+		reading.Stalled = reading.Stalled || each.stalled
+		each.stalled = false
+	}
+
+	pods := s.tree.Layout().Pods()
+	var machineErr, limitErr, podsErr error
+	reading.Machine, machineErr = s.host.Memory()
+	reading.PodsLimit, limitErr = pods.MemoryLimit()
+	reading.Pods, podsErr = pods.Memory()
+	if err := errors.Join(machineErr, limitErr, podsErr); err != nil {
+		return fmt.Errorf("read memory: %w", err)
+	}
+	reading.KubeletThreshold = request.KubeletThreshold(reading.Machine.Total)
+	s.memory.reading = reading
+	s.memory.outdated = false
+	return nil
+}
+
+// staleAfter is for how long a workload's kinds of memory are taken to be as they were while its total is.
+const staleAfter = 30 * time.Second
+
+// readHolding reads a workload's kinds of memory only if they can have changed.
+func (s *Sensor) readHolding(each *subject, now time.Duration, last *policy.Plan) {
+	_, active := s.cpu.active[each]
+	short := last.Memory.Headroom < last.Memory.Reserve
+	// At its limit, a workload turns page cache into memory that it holds, and its total stays the same.
+	mayConvert := (active || short) && each.memory.Total-each.memory.Held() >= policy.MiB
+	changed := mayConvert || now-each.memoryAt >= staleAfter || moved(each.meter, each.memory.Total, policy.MiB)
+	if changed {
+		each.memory, _ = each.Dir.Memory() // a group that is being made or removed holds nothing
+		each.memoryAt = now
+	}
+	if changed || active || short {
+		s.checkEvents(each)
+	}
+}
+
+// CheckKills is for when one of a workload's containers has ended, since its cgroup may be about to go too.
+func (s *Sensor) CheckKills(w *workload.Workload) {
+	if w.Kind == policy.KindBatch {
+		s.checkEvents(s.subjects[w])
+	}
+}
+
+func (s *Sensor) checkEvents(each *subject) {
+	events, err := each.meter.MemoryEvents()
+	if err != nil {
+		return // it is being made or removed, or the kernel is older than 5.2
+	}
+	last, counting := each.events, each.counting
+	each.events = events
+	each.counting = true
+	if !counting {
+		return
+	}
+	each.stalled = each.stalled || events.Stalls > last.Stalls
+	atPod := events.Kills > last.Kills
+	if atPod || events.ContainerKills > last.ContainerKills {
+		s.onKill(each.Workload, atPod)
+	}
+}

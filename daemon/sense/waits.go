@@ -1,0 +1,148 @@
+package sense
+
+import (
+	"context"
+	"runtime/debug"
+	"time"
+
+	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/health"
+	"github.com/ebbd/ebbd/daemon/loop"
+	"github.com/ebbd/ebbd/daemon/runqueue"
+	"github.com/ebbd/ebbd/policy"
+)
+
+// Probe measures how long services wait behind batch. runqueue.Probe is the real one, and explains the methods.
+type Probe interface {
+	SetRunning(running bool) error
+	Arm(tolerated, alarmAt time.Duration)
+	Alarms() <-chan struct{}
+	Late() time.Duration
+	Histogram() (runqueue.Histogram, error)
+	Track(cgroupID uint64, batch bool)
+	Forget(cgroupID uint64)
+	Pod(cgroupID uint64) (waited, caused time.Duration)
+	Close()
+}
+
+// StartProbe loads a probe, given the cgroup ids of the pods root and of the Burstable and BestEffort roots.
+type StartProbe func(pods, burstable, bestEffort uint64) (Probe, error)
+
+// The sources of waits.
+const (
+	FromBPF      = "bpf"
+	FromPressure = "pressure"
+	FromNothing  = "none"
+)
+
+// pressureDiscount scales down pressure, most of which is services waiting for each other and not for batch.
+const pressureDiscount = 4
+
+// Waits measures services' waits with the best source that there is.
+type Waits struct {
+	loop   *loop.Loop
+	board  *health.Board
+	layout *cgroupfs.Layout
+	start  StartProbe
+	loaded func() // tells the workloads to a new probe
+
+	source  string
+	probe   Probe
+	wantBPF bool
+	total   counter
+}
+
+// NewWaits measures nothing until it is configured.
+func NewWaits(l *loop.Loop, board *health.Board, layout *cgroupfs.Layout, start StartProbe, loaded func()) *Waits {
+	return &Waits{loop: l, board: board, layout: layout, start: start, loaded: loaded, source: FromNothing, probe: NoProbe{}}
+}
+
+// Source is FromBPF, FromPressure or FromNothing.
+func (w *Waits) Source() string { return w.source }
+
+// Probe returns one that measures nothing, unless the source is BPF.
+func (w *Waits) Probe() Probe { return w.probe }
+
+// Configure chooses the source. Pressure stands in while BPF is loading, and where it cannot be loaded.
+func (w *Waits) Configure(bpf, pressure bool) {
+	if bpf && !w.wantBPF {
+		w.loop.Go(w.load)
+	}
+	w.wantBPF = bpf
+	if !bpf {
+		w.board.Clear(health.NoBPF)
+	} else if w.source == FromBPF {
+		return
+	}
+
+	source := FromNothing
+	if _, available := w.layout.ServicePressure(); available && pressure {
+		source = FromPressure
+	}
+	if source != w.source {
+		w.use(source, NoProbe{})
+	}
+}
+
+// Close unloads the probe.
+func (w *Waits) Close() {
+	w.wantBPF = false
+	w.use(FromNothing, NoProbe{})
+}
+
+func (w *Waits) use(source string, probe Probe) {
+	w.probe.Close()
+	w.source = source
+	w.probe = probe
+	w.total = counter{}
+}
+
+// load runs in a worker, because the verifier takes a while.
+func (w *Waits) load(context.Context) {
+	probe, err := w.start(w.layout.RootIDs())
+	debug.FreeOSMemory() // the kernel's type information is needed no more
+	w.loop.Post(func() {
+		if w.wantBPF {
+			w.board.SetPart(health.NoBPF, "load", err)
+		}
+		switch {
+		case err != nil:
+		case w.wantBPF:
+			w.use(FromBPF, probe)
+			w.loaded()
+		default:
+			probe.Close()
+		}
+	})
+}
+
+// late returns the rate of late waiting since the last call.
+func (w *Waits) late(now time.Duration, batch policy.Millicores) policy.Millicores {
+	if w.source == FromPressure {
+		waited, _ := w.layout.ServicePressure()
+		return min(w.total.rate(waited, now), batch) / pressureDiscount
+	}
+	return w.total.rate(w.probe.Late(), now)
+}
+
+// Arm makes the probe raise an alarm after that much more late waiting, or never if it is zero.
+func (w *Waits) Arm(running bool, tolerated, after time.Duration) {
+	if after > 0 {
+		after += w.total.total
+	}
+	w.probe.Arm(tolerated, after)
+	w.board.SetPart(health.NoBPF, "attach", w.probe.SetRunning(running))
+}
+
+// NoProbe measures nothing.
+type NoProbe struct{}
+
+func (NoProbe) SetRunning(bool) error                     { return nil }
+func (NoProbe) Arm(_, _ time.Duration)                    {}
+func (NoProbe) Alarms() <-chan struct{}                   { return nil }
+func (NoProbe) Late() time.Duration                       { return 0 }
+func (NoProbe) Histogram() (runqueue.Histogram, error)    { return runqueue.Histogram{}, nil }
+func (NoProbe) Track(uint64, bool)                        {}
+func (NoProbe) Forget(uint64)                             {}
+func (NoProbe) Pod(uint64) (waited, caused time.Duration) { return 0, 0 }
+func (NoProbe) Close()                                    {}

@@ -1,0 +1,142 @@
+package daemon
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/health"
+	"github.com/ebbd/ebbd/daemon/koordinator"
+	"github.com/ebbd/ebbd/daemon/sense"
+	"github.com/ebbd/ebbd/policy"
+)
+
+// step reads the node, plans and acts. pressed says that memory cannot wait for its turn.
+func (m *managing) step(pressed bool) {
+	d := m.d
+	last := m.plan
+	snapshot, ok := m.sensor.Snapshot(sense.Request{
+		Last:             &last,
+		Layout:           &m.layout,
+		Pressed:          pressed,
+		Suppressible:     m.table.Suppressible(),
+		Held:             d.state.Orders().Hold,
+		KubeletThreshold: d.kubelet.MemoryThreshold,
+	})
+	if !ok {
+		return
+	}
+	m.snapshot = snapshot
+	m.plan = policy.Next(last, snapshot, m.settings())
+
+	for _, enforcer := range m.enforcers {
+		enforcer.Apply(&m.plan)
+	}
+	if m.plan.Memory.ReadAt != last.Memory.ReadAt && m.evictor.FreeMemory(&m.plan.Memory, snapshot.Memory.Batch) {
+		m.shortAt = snapshot.Memory.Now
+	}
+	m.waitMeter.Arm(snapshot.CPU.Suppressible, time.Duration(d.config.CPU.ToleratedWait), m.plan.AlarmAfter(snapshot.CPU.Now))
+
+	d.history.AddCPU(snapshot.CPU)
+	m.noteBudget(&last.CPU)
+}
+
+func (m *managing) settings() policy.Settings {
+	config, version := m.d.config, m.d.environment.SystemdVersion
+	return policy.Settings{
+		CPU:    config.CPUSettings(),
+		Idle:   config.IdleInput(m.tree.HasIdle(), version, m.tree.Layout().IdleNeedsGate(version)),
+		Memory: config.MemorySettings(),
+	}
+}
+
+// noteBudget passes over the moves of a cap that keeps its cause.
+func (m *managing) noteBudget(old *policy.CPUPlan) {
+	plan := &m.plan.CPU
+	newCause := plan.Bound != old.Bound && plan.Budget != old.Budget && old.Budget != 0
+	if newCause || plan.CPUs != old.CPUs {
+		m.d.decisions.Add("", fmt.Sprintf("Batch's budget went from %v to %v. %s", old.Budget, plan.Budget, strings.Join(plan.Reasons, " ")))
+	}
+}
+
+// quietBatch is the use below which there is nothing worth taking back.
+const quietBatch policy.Millicores = 50
+
+func (m *managing) tickPeriod() time.Duration {
+	alarmed := m.d.config.CPU.Suppress == policy.SuppressAdaptive && m.waitMeter.Source() == sense.FromBPF
+	switch {
+	case !m.table.Suppressible():
+		return idleTick
+	case alarmed && m.plan.CPU.Use.Batch < quietBatch && m.plan.Memory.ReadIn >= quietTick:
+		return quietTick
+	default:
+		return busyTick
+	}
+}
+
+func (m *managing) alarms() <-chan struct{} { return m.waits().Alarms() }
+
+func (m *managing) tick() {
+	m.refreshCheckpoint()
+	m.step(false)
+	m.table.Tick()
+	if m.tree.Unwatched() != nil && m.scans.Due(m.d.loop.Now(), time.Second/2) {
+		m.scan()
+	}
+}
+
+func (m *managing) everySecond() {
+	d := m.d
+	d.board.Set(health.Unwatched, m.tree.Unwatched())
+	d.history.EndSecond(m.snapshot.Memory, m.plan.CPU.Budget)
+	_ = m.release() // the enforcers report what is left
+	m.evictor.Tick()
+	if d.state.Orders().Evict {
+		m.evictor.Drain()
+	}
+	// The first surveys come early, for the sake of a NodeMetric that koordlet has stopped renewing.
+	if m.surveys.Due(d.loop.Now(), min(surveyPeriod, max(m.surveys.Last, time.Second))) {
+		m.survey()
+	}
+}
+
+// everyMinute catches what the watches missed.
+func (m *managing) everyMinute() {
+	// After a change of cgroup driver, kubelet moves to another tree and leaves this one behind.
+	found, err := cgroupfs.Locate(m.d.environment.Kernel, m.place.podsCgroup)
+	if err == nil && found.Root != m.tree.Layout().Root {
+		m.abandon()
+		return
+	}
+	m.scan()
+}
+
+// scan may find that the tree has gone, and so comes last in whatever calls it.
+func (m *managing) scan() {
+	m.table.NameFromLinks()
+	m.tree.Scan()
+}
+
+func (m *managing) survey() {
+	d := m.d
+	seconds := d.history.EndPeriod(d.loop.Now(), time.Duration(d.config.Capacity.Window))
+	m.sensor.Survey(d.config.Koordinator.Enable, func(surveyed []sense.Surveyed) {
+		// The first survey has no rates for the pods.
+		if !d.list.Known || len(seconds) == 0 || (len(surveyed) == 0 && len(m.table.All()) > 0) {
+			return
+		}
+		d.api.observe(usageOf(seconds, surveyed))
+	})
+}
+
+func usageOf(seconds []sense.Second, surveyed []sense.Surveyed) koordinator.Usage {
+	usage := koordinator.Usage{At: time.Now()}
+	for _, second := range seconds {
+		usage.Node = append(usage.Node, second.Node())
+	}
+	for _, each := range surveyed {
+		usage.Pods = append(usage.Pods, koordinator.PodUsage{Pod: each.Workload.Spec, Tier: each.Workload.Tier, Used: each.Used})
+	}
+	return usage
+}

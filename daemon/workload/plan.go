@@ -1,0 +1,86 @@
+package workload
+
+import "github.com/ebbd/ebbd/policy"
+
+// PlanAll makes every workload's plan again.
+func (t *Table) PlanAll() {
+	for _, w := range t.all {
+		t.plan(w)
+	}
+}
+
+// plan makes a workload's plan and hands it to the tree.
+func (t *Table) plan(w *Workload) {
+	w.Spec = t.findSpec(w)
+	plan := t.PlanOf(w)
+	if t.decided(w, plan.Kind) {
+		t.tree.SetPodPlan(w.UID, plan)
+	}
+
+	if w.Kind != "" {
+		t.counts[w.Kind]--
+	}
+	t.counts[plan.Kind]++
+	w.Kind = plan.Kind
+	w.Entitlement = plan.Entitlement
+	w.MemoryLimit = plan.MemoryLimit()
+	w.EbbdsLimit = plan.TightensMemory()
+	w.Spared = w.Spec == nil && w.Adopted == "" && t.loop.Now()-w.AddedAt < listGrace
+	t.starting.Keep(w, t.isStarting(w) && w.Kind.Suppressed())
+
+	t.follower.Planned(w)
+	t.nameContainers(w, plan)
+}
+
+// PlanOf returns a workload's plan, with its reasons.
+func (t *Table) PlanOf(w *Workload) policy.PodPlan {
+	in := policy.PodInput{
+		Pod:      w.Spec,
+		Tier:     w.Tier,
+		Starting: t.isStarting(w),
+		Victim:   w.victim,
+		CPURatio: t.settings.CPURatio,
+		Pools:    t.settings.Pools,
+	}
+	if w.Spec == nil && w.Adopted != "" {
+		return policy.AdoptPod(in, w.Adopted, t.tree.Own(w.UID))
+	}
+	return policy.PlanPod(in)
+}
+
+// decided reports whether there is enough to go on. Until then, what an earlier process put in force stays.
+func (t *Table) decided(w *Workload, kind policy.Kind) bool {
+	if w.Spec == nil {
+		return w.Adopted == "" && kind != policy.KindService
+	}
+	awaitingPools := t.settings.Pinning && t.settings.Pools == nil
+	return kind != policy.KindService || !awaitingPools
+}
+
+func (t *Table) isStarting(w *Workload) bool {
+	return w.startedAt != 0 && t.loop.Now()-w.startedAt < startGrace
+}
+
+// findSpec keeps the last spec of a pod that has left the list while its cgroup is still there.
+func (t *Table) findSpec(w *Workload) *policy.Pod {
+	if spec := t.list.pods[w.UID]; spec != nil {
+		return spec
+	}
+	if w.Spec == nil || w.Spec.Static {
+		for _, mirror := range t.list.mirrors {
+			if mirror.UID == w.UID && t.settings.Logs.Vouches(mirror) {
+				return mirror
+			}
+		}
+	}
+	return w.Spec
+}
+
+// lookForMirrors gives static pods another look, since kubelet vouches for one only once it has made its logs.
+func (t *Table) lookForMirrors() {
+	for _, mirror := range t.list.mirrors {
+		if w := t.all[mirror.UID]; w != nil && w.Spec == nil {
+			t.plan(w)
+		}
+	}
+}

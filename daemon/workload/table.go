@@ -1,0 +1,211 @@
+package workload
+
+import (
+	"cmp"
+	"reflect"
+	"time"
+
+	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/host"
+	"github.com/ebbd/ebbd/daemon/kube"
+	"github.com/ebbd/ebbd/daemon/loop"
+	"github.com/ebbd/ebbd/policy"
+)
+
+// Follower hears of the table's changes.
+type Follower interface {
+	// Planned is called when a workload has come, and whenever its plan has been made again.
+	Planned(*Workload)
+	Removed(*Workload)
+}
+
+// Settings are what the workloads' plans depend on besides their specs.
+type Settings struct {
+	Logs     host.Logs
+	Pinning  bool          // ebbd pins CPUs for Koordinator
+	Pools    *policy.Pools // nil until they are known
+	CPURatio float64
+}
+
+// Table holds the workloads of one cgroup tree.
+type Table struct {
+	loop     *loop.Loop
+	tree     *cgroupfs.Tree
+	list     *List
+	follower Follower
+	hasten   func() // asks for a fresh pod list
+	settings Settings
+
+	all      map[string]*Workload // by UID
+	counts   map[policy.Kind]int
+	starting Set
+	unlisted Set
+
+	refetchAt time.Duration
+	closed    bool
+}
+
+const (
+	// startGrace is for how long after a new cgroup a tiny limit is eased.
+	startGrace = 5 * time.Second
+	// listGrace is for how long a pod list may lag behind a cgroup.
+	listGrace = 2 * time.Second
+	// After this, a cgroup that is in no list is left to the list's own pace.
+	askingTime = time.Minute
+)
+
+// NewTable returns an empty table.
+func NewTable(l *loop.Loop, tree *cgroupfs.Tree, list *List, follower Follower, hasten func()) *Table {
+	return &Table{
+		loop:     l,
+		tree:     tree,
+		list:     list,
+		follower: follower,
+		hasten:   hasten,
+		all:      map[string]*Workload{},
+		counts:   map[policy.Kind]int{},
+		starting: Set{},
+		unlisted: Set{},
+	}
+}
+
+// Close removes every workload.
+func (t *Table) Close() {
+	t.closed = true
+	for _, w := range t.all {
+		t.remove(w)
+	}
+}
+
+// All returns the workloads by UID. The caller must not change the map.
+func (t *Table) All() map[string]*Workload { return t.all }
+
+// Counts returns how many there are of each kind. The caller must not change the map.
+func (t *Table) Counts() map[policy.Kind]int { return t.counts }
+
+// Suppressible reports whether there is any workload that gives way.
+func (t *Table) Suppressible() bool {
+	return t.counts[policy.KindBatch]+t.counts[policy.KindBestEffort] > 0
+}
+
+// Claims adds up what the node's unfinished pods have claimed of its batch resources, and counts those pods.
+func (t *Table) Claims() (claimed policy.Amounts, unfinished int64) {
+	claimed, unfinished = t.list.Claims()
+	// Static pods, and those that kubelet's list lacks just after its restart.
+	for uid, w := range t.all {
+		if t.list.pods[uid] == nil && w.Spec != nil && !w.Spec.Finished {
+			claimed = claimed.Plus(w.Spec.Claim)
+			unfinished++
+		}
+	}
+	return claimed, unfinished
+}
+
+// Configure plans every workload again, if the settings are new.
+func (t *Table) Configure(settings Settings) {
+	if !reflect.DeepEqual(settings, t.settings) {
+		t.settings = settings
+		t.PlanAll()
+	}
+}
+
+// Adopt adds the pods that were there when the tree was opened.
+func (t *Table) Adopt(pods []cgroupfs.Pod) {
+	for _, pod := range pods {
+		t.add(&Workload{Pod: pod, AddedAt: t.loop.Now()})
+	}
+	t.NameFromLinks()
+}
+
+// Follow acts on what came and went in the tree.
+func (t *Table) Follow(change cgroupfs.Change) {
+	now := t.loop.Now()
+	w := t.all[change.Pod.UID]
+	switch {
+	case change.Kind == cgroupfs.LogLinked:
+		t.tree.ContainerStarted(host.ParseLink(change.Name))
+		t.lookForMirrors()
+	case change.Kind == cgroupfs.LinksMissed:
+		t.NameFromLinks()
+	case change.Kind == cgroupfs.PodAdded:
+		if w != nil {
+			t.remove(w)
+		}
+		w = &Workload{Pod: change.Pod, AddedAt: now, startedAt: now}
+		t.add(w)
+		if w.Spec == nil {
+			t.hasten()
+		}
+	case w == nil:
+	case change.Kind == cgroupfs.PodRemoved:
+		t.remove(w)
+	case change.Kind == cgroupfs.ContainerAdded:
+		w.startedAt = now
+		t.plan(w)
+	}
+}
+
+func (t *Table) add(w *Workload) {
+	t.all[w.UID] = w
+	t.plan(w)
+	t.unlisted.Keep(w, w.Spec == nil)
+}
+
+func (t *Table) remove(w *Workload) {
+	delete(t.all, w.UID)
+	delete(t.starting, w)
+	delete(t.unlisted, w)
+	t.counts[w.Kind]--
+	t.follower.Removed(w)
+
+	// Kubelet's list is fetched only on demand, and what a finished pod held or claimed should be free soon.
+	if w.Spec != nil && t.list.Source == kube.FromKubelet && (w.Spec.Claim != policy.Amounts{} || !w.Spec.Pin.IsZero()) {
+		t.refetchAt = cmp.Or(t.refetchAt, t.loop.Now()+listGrace)
+	}
+}
+
+// Relist acts on news that the list has taken in.
+func (t *Table) Relist(specs []*policy.Pod) {
+	for _, spec := range specs {
+		switch w := t.all[spec.UID]; {
+		case w == nil:
+		case reflect.DeepEqual(w.Spec, spec):
+			w.Spec = t.findSpec(w) // so that only one copy is kept
+		default:
+			t.plan(w)
+		}
+	}
+}
+
+// Tick ends the graces that have run out, and asks again, ever less often, for the pods that no list has had.
+func (t *Table) Tick() {
+	now := t.loop.Now()
+	if t.refetchAt != 0 && now >= t.refetchAt {
+		t.refetchAt = 0
+		t.hasten()
+	}
+	for w := range t.starting {
+		if now-w.startedAt >= startGrace {
+			t.plan(w)
+		}
+	}
+	for w := range t.unlisted {
+		age := now - w.AddedAt
+		if w.Spared && age >= listGrace {
+			t.plan(w)
+		}
+		t.unlisted.Keep(w, w.Spec == nil && age < askingTime)
+		if w.Spec == nil && now >= w.askAt {
+			w.askAt = now + age
+			t.hasten()
+		}
+	}
+}
+
+// SetVictim lifts a workload's CPU limits while it exits, or puts them back.
+func (t *Table) SetVictim(w *Workload, victim bool) {
+	if t.all[w.UID] == w && w.victim != victim {
+		w.victim = victim
+		t.plan(w)
+	}
+}

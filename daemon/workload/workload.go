@@ -1,0 +1,62 @@
+// Package workload joins the pod list to the cgroups, and gives each workload its kind and its own limits.
+package workload
+
+import (
+	"time"
+
+	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/policy"
+)
+
+// Workload is a cgroup with a kind. It is there for as long as its cgroup is.
+type Workload struct {
+	cgroupfs.Pod
+	Spec    *policy.Pod // nil until the pod is in a list
+	AddedAt time.Duration
+
+	// These come from its plan.
+	Kind        policy.Kind
+	Entitlement policy.Entitlement
+	MemoryLimit policy.Bytes // its own
+	// EbbdsLimit says that one of its own memory limits is lower than kubelet would have it.
+	EbbdsLimit bool
+	// Spared says that it may yet turn out to be critical, and is not to be restricted until that is clear.
+	Spared bool
+
+	victim    bool
+	startedAt time.Duration // when its newest cgroup appeared; zero if that was before ebbd's time
+	askAt     time.Duration // when to ask for its spec again
+}
+
+// Name is namespace/name, or else the UID.
+func (w *Workload) Name() string {
+	if w.Spec == nil {
+		return w.UID
+	}
+	return w.Spec.FullName()
+}
+
+// GoesBy reports whether the text is its namespace/name, its name or its UID.
+func (w *Workload) GoesBy(name string) bool {
+	return name == w.UID || (w.Spec != nil && (name == w.Spec.Name || name == w.Spec.FullName()))
+}
+
+// Restriction returns what the node's plan asks of it.
+func (w *Workload) Restriction(plan *policy.Plan) policy.Restriction {
+	if w.Spared {
+		return policy.Unrestricted()
+	}
+	return plan.Restriction(w.UID, w.Kind)
+}
+
+// Set is some of the workloads, so that a tick or an event need not visit them all.
+type Set map[*Workload]struct{}
+
+// Keep adds or removes a workload.
+func (s Set) Keep(w *Workload, member bool) {
+	if member {
+		s[w] = struct{}{}
+	} else {
+		delete(s, w)
+	}
+}

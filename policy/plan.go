@@ -1,0 +1,97 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/ebbd/ebbd/topology"
+)
+
+// Snapshot is what is known of the node at one moment.
+type Snapshot struct {
+	CPU    CPUInput
+	Active []Activity // the suppressed workloads that have used CPU lately
+	Memory MemoryInput
+}
+
+// Settings are the operator's choices.
+type Settings struct {
+	CPU    CPUSettings
+	Idle   IdleInput
+	Memory MemorySettings
+}
+
+// Plan is what the node's workloads may use. The next plan is made from it.
+type Plan struct {
+	CPU    CPUPlan
+	Shares SharePlan
+	Idle   IdlePlan
+	Memory MemoryPlan
+	// YieldsDisk gives batch the lowest I/O weight, because at its memory bound it reads its page cache again and again.
+	YieldsDisk bool
+}
+
+// Restriction is what the node's plan asks of one workload, on top of its own limits.
+type Restriction struct {
+	Share Millicores      // Unlimited for none
+	CPUs  topology.CPUSet // empty for anywhere
+	Bound MemoryBound
+
+	YieldsDisk bool
+}
+
+// Unrestricted is the restriction of a service.
+func Unrestricted() Restriction { return Restriction{Share: Unlimited, Bound: unbounded()} }
+
+// FirstPlan restricts nothing.
+func FirstPlan() Plan {
+	return Plan{
+		CPU:    unrestrictedCPU(),
+		Shares: SharePlan{Quiet: Unlimited},
+		Idle:   IdlePlan{Why: "there is no plan yet"},
+		Memory: MemoryPlan{Room: Unlimited},
+	}
+}
+
+// Next makes the node's next plan.
+func Next(last Plan, snapshot Snapshot, settings Settings) Plan {
+	plan := last
+	plan.CPU = PlanCPU(last.CPU, snapshot.CPU, settings.CPU)
+	plan.Shares = PlanShares(last.Shares, ShareInput{
+		Now:     snapshot.CPU.Now,
+		Elapsed: snapshot.CPU.Elapsed,
+		Cap:     plan.CPU.Cap,
+		Floor:   plan.CPU.Floor,
+		Active:  snapshot.Active,
+	})
+	plan.Idle = PlanIdle(settings.Idle, snapshot.CPU.Suppressible)
+	plan.YieldsDisk = settings.Memory.Protect
+	// Memory is read less often than CPU.
+	if snapshot.Memory.Now != last.Memory.ReadAt {
+		plan.Memory = PlanMemory(last.Memory, snapshot.Memory, settings.Memory)
+	}
+	return plan
+}
+
+// Restriction says who pays: best-effort workloads with CPU, batch with memory too, and nobody else at all.
+func (p *Plan) Restriction(uid string, kind Kind) Restriction {
+	restriction := Unrestricted()
+	if kind.Suppressed() {
+		restriction.Share = p.Shares.Of(uid)
+		restriction.CPUs = p.CPU.CPUs
+	}
+	if kind == KindBatch {
+		restriction.Bound = p.Memory.BoundOf(uid)
+		restriction.YieldsDisk = p.YieldsDisk
+	}
+	return restriction
+}
+
+// Common is the restriction of a batch workload that is quiet and far from any bound. While it stays the same, so
+// does that of every workload which the plan does not name.
+func (p *Plan) Common() Restriction { return p.Restriction("", KindBatch) }
+
+// AlarmAfter returns how much more late waiting should wake the daemon ahead of its tick, or 0 if none would change
+// the plan.
+func (p *Plan) AlarmAfter(now time.Duration) time.Duration {
+	return p.CPU.adaptive.wait.alarmAfter(now)
+}
