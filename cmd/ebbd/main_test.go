@@ -51,29 +51,31 @@ func TestExitCodes(t *testing.T) {
 		code           int
 		stdout, stderr string
 	}{
-		{"version", 0, "ebbd devel", ""},
-		{"topology --json", 0, `{"cpus":[{"cpu":`, ""},
-		{"check --config DIR/good.toml", 0, "valid", ""},
-		{"config --config DIR/good.toml", 0, `cpu.suppress = "adaptive"`, ""},
-		{"restore --config DIR/bad.toml", 0, "values: 0.", ""},
-		{"check --config DIR/bad.toml", 1, "", `did you mean "mode"?`},
-		{"check --json --config DIR/bad.toml", 1, `"valid":false`, ""},
-		{"run --config DIR/bad.toml", 1, "", "bad.toml"},
-		{"topology --sysfs DIR", 1, "", "cpu/online"},
-		{"status", 1, "", "ebbd is not running"},
-		{"stauts", 2, "", "status"},
-		{"status extra", 2, "", "--help"},
-		{"hold --for 30", 2, "", "missing unit"},
-		{"restore --only=some", 2, "", "idle, suppression or all"},
+		{args: "version", code: 0, stdout: "ebbd devel"},
+		{args: "topology --json", code: 0, stdout: `{"cpus":[{"cpu":`},
+		{args: "check --config DIR/good.toml", code: 0, stdout: "valid"},
+		{args: "config --config DIR/good.toml", code: 0, stdout: `cpu.suppress = "adaptive"`},
+		{args: "restore --config DIR/bad.toml", code: 0, stdout: "values: 0."},
+		{args: "check --config DIR/bad.toml", code: 1, stderr: `did you mean "mode"?`},
+		{args: "check --json --config DIR/bad.toml", code: 1, stdout: `"valid":false`},
+		{args: "run --config DIR/bad.toml", code: 1, stderr: "bad.toml"},
+		{args: "topology --sysfs DIR", code: 1, stderr: "cpu/online"},
+		{args: "status", code: 1, stderr: "ebbd is not running"},
+		{args: "stauts", code: 2, stderr: "status"},
+		{args: "status extra", code: 2, stderr: "--help"},
+		{args: "hold --for 30", code: 2, stderr: "missing unit"},
+		{args: "restore --only=some", code: 2, stderr: "idle, suppression or all"},
 	} {
 		var stdout, stderr bytes.Buffer
 		command := exec.Command(binary, strings.Fields(strings.ReplaceAll(test.args+" --run-dir DIR", "DIR", dir))...)
-		command.Stdout, command.Stderr = &stdout, &stderr
+		command.Stdout = &stdout
+		command.Stderr = &stderr
 		_ = command.Run()
 		assert.Equal(t, test.code, command.ProcessState.ExitCode(), test.args)
 		assert.Contains(t, stdout.String(), test.stdout, test.args)
 		assert.Contains(t, stderr.String(), test.stderr, test.args)
-		assert.Equal(t, [2]bool{test.stdout == "", test.stderr == ""}, [2]bool{stdout.Len() == 0, stderr.Len() == 0}, test.args)
+		assert.Equal(t, test.stdout == "", stdout.Len() == 0, test.args)
+		assert.Equal(t, test.stderr == "", stderr.Len() == 0, test.args)
 	}
 }
 
@@ -109,7 +111,8 @@ func (r *rig) start(args ...string) {
 
 func (r *rig) stop(signal syscall.Signal) {
 	require.NoError(r, r.daemon.Process.Signal(signal))
-	if err := r.daemon.Wait(); signal != syscall.SIGKILL {
+	err := r.daemon.Wait()
+	if signal != syscall.SIGKILL {
 		require.NoError(r, err)
 	}
 	r.daemon = nil

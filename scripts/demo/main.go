@@ -16,15 +16,18 @@ import (
 )
 
 func main() {
-	if log.SetFlags(0); len(os.Args) != 2 || os.Geteuid() != 0 {
+	log.SetFlags(0)
+	if len(os.Args) != 2 || os.Geteuid() != 0 {
 		log.Fatal("The demo makes cgroups, so it needs root: sudo make demo")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	node, err := standin.New()
 	if err == nil {
-		err = errors.Join((&demo{node: node, binary: os.Args[1]}).run(ctx), node.Close())
+		d := &demo{node: node, binary: os.Args[1]}
+		err = errors.Join(d.run(ctx), node.Close())
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println("\nThe daemon has stopped, and the scratch cgroups are gone.")
@@ -52,35 +55,74 @@ func (d *demo) play(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var batch []standin.Cgroup
 	startBatch := func(name string, millicores int) error {
 		pod, err := d.node.AddPod(name, standin.Batch(millicores, "128Mi"))
-		return errors.Join(err, pod.Burn(cpus))
+		if err != nil {
+			return err
+		}
+		batch = append(batch, pod.Cgroup)
+		return pod.Burn(cpus)
 	}
-	var used [4]int64 // by batch, after each step
-	for i, step := range []struct {
-		title string
-		act   func() error
-		verb  string
-	}{
-		{"A batch pod that asks for batch-cpu: 300 tries to use every CPU.", func() error { return startBatch("small", 300) }, "pods"},
-		{"A large batch pod takes what is idle.", func() error { return startBatch("large", 1000*cpus) }, ""},
-		{"The service needs every CPU.", func() error { return service.Burn(cpus) }, "status"},
-		{"The service is idle again.", func() error { service.Container.Signal(syscall.SIGKILL); return nil }, ""},
-	} {
+	steps := []step{
+		{
+			title: "A batch pod that asks for batch-cpu: 300 tries to use every CPU.",
+			act:   func() error { return startBatch("small", 300) },
+			verb:  "pods",
+		},
+		{
+			title: "A large batch pod takes what is idle.",
+			act:   func() error { return startBatch("large", 1000*cpus) },
+		},
+		{
+			title: "The service needs every CPU.",
+			act:   func() error { return service.Burn(cpus) },
+			verb:  "status",
+		},
+		{
+			title: "The service is idle again.",
+			act: func() error {
+				service.Container.Signal(syscall.SIGKILL)
+				return nil
+			},
+		},
+	}
+
+	var used []int64 // by batch, after each step
+	for i, step := range steps {
 		fmt.Printf("\n%d. %s\n", i+1, step.title)
 		if err := errors.Join(context.Cause(ctx), step.act()); err != nil {
 			return err
 		}
 		time.Sleep(3 * time.Second)
-		measured := standin.Millicores(2*time.Second, d.node.BestEffort, service.Cgroup)
-		used[i] = measured[0]
-		if fmt.Printf("   Measured: batch %dm, service %dm.\n", measured[0], measured[1]); step.verb != "" {
+		used = append(used, measure(service.Cgroup, batch))
+		if step.verb != "" {
 			output, _ := d.node.Ebbd(d.binary, step.verb).CombinedOutput() // a failure shows in the output
 			fmt.Printf("\n$ ebbd %s\n%s", step.verb, output)
 		}
 	}
-	if used[0] > 350 || used[2] >= used[1] || used[3] <= used[2] {
+	limited := used[0] <= 350
+	gaveWay := used[2] < used[1]
+	cameBack := used[3] > used[2]
+	if !limited || !gaveWay || !cameBack {
 		return fmt.Errorf("batch was not limited, did not give way or did not come back: it used %v millicores", used)
 	}
 	return nil
+}
+
+// step is one scene of the demo.
+type step struct {
+	title string
+	act   func() error
+	verb  string // of ebbd, to show afterwards
+}
+
+// measure prints the pods' use of CPU, and returns the batch pods' in all.
+func measure(service standin.Cgroup, batch []standin.Cgroup) (total int64) {
+	used := standin.Millicores(2*time.Second, append([]standin.Cgroup{service}, batch...)...)
+	for _, millicores := range used[1:] {
+		total += millicores
+	}
+	fmt.Printf("   Measured: batch %dm, service %dm.\n", total, used[0])
+	return total
 }

@@ -17,7 +17,8 @@ import (
 
 func BenchmarkAdaptiveAnswer(b *testing.B) {
 	begin(b, "")
-	burner, inPod := start(b, greedy("burner")), start(b, service("service", "pause")).container("main")
+	burner := start(b, greedy("burner"))
+	inPod := start(b, service("service", "pause")).container("main")
 	capped := func() bool { return bestEffort.QuotaMicros() != unlimited }
 	restricted := func() bool { return capped() || burner.container("main").CPUs() != podsRoot.CPUs() }
 	// A new process has not learnt from the last spike to keep a restriction for longer.

@@ -11,7 +11,12 @@ import (
 
 // draw gives a panel to each load and percentile. A dot is a median, and its line spans the repeats.
 func (r results) draw(loads []load, agents []agent) string {
-	const width, height, left, top = 180.0, 190.0, 60.0, 64.0
+	const (
+		width  = 180.0
+		height = 190.0
+		left   = 60.0
+		top    = 64.0
+	)
 	colours := []string{"#000000", "#888888", "#d55e00", "#e69f00", "#0072b2", "#56b4e9", "#009e73"}
 	var svg strings.Builder
 	add := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
@@ -28,7 +33,8 @@ func (r results) draw(loads []load, agents []agent) string {
 			x := func(percent float64) float64 { return origin + 10 + (width-20)*min(percent, 103)/100 }
 			add(`<rect x="%.0f" y="%.0f" width="%.0f" height="%.0f" fill="#f6f6f6"/>`, origin, base-height, width, height)
 			for ms := 0.5; ms <= 64; ms *= 2 {
-				if add(`<path d="M%.0f %.1fh%.0f" stroke="white"/>`, origin, y(ms), width); column == 0 {
+				add(`<path d="M%.0f %.1fh%.0f" stroke="white"/>`, origin, y(ms), width)
+				if column == 0 {
 					add(`<text x="%.0f" y="%.1f" text-anchor="end">%v</text>`, origin-5, y(ms)+4, ms)
 				}
 			}
@@ -39,7 +45,8 @@ func (r results) draw(loads []load, agents []agent) string {
 				add(`<text x="%.0f" y="%.0f" text-anchor="middle" font-weight="bold">%s</text>`, origin+width/2, top-8, l.name)
 			}
 			for i, a := range agents {
-				values, at := r.column(l.name, a.name, of), x(r.harvest(l.name, a.name))
+				values := r.column(l.name, a.name, of)
+				at := x(r.harvest(l.name, a.name))
 				add(`<path d="M%.1f %.1fV%.1f" stroke="%s"/><circle cx="%.1f" cy="%.1f" r="4.5" fill="%s" fill-opacity="0.85"/>`,
 					at, y(slices.Min(values)), y(slices.Max(values)), colours[i], at, y(median(values)), colours[i])
 			}

@@ -38,10 +38,12 @@ var loads = []load{
 // trial is the service's latency in milliseconds, and CPU in millicores.
 type trial struct{ p99, p999, batch, idle float64 }
 
-type results map[[2]string][]trial // by load and agent
+type pairing struct{ load, agent string }
+
+type results map[pairing][]trial
 
 func (r results) column(load, agent string, of func(trial) float64) (values []float64) {
-	for _, each := range r[[2]string{load, agent}] {
+	for _, each := range r[pairing{load: load, agent: agent}] {
 		values = append(values, of(each))
 	}
 	return values
@@ -58,11 +60,12 @@ func (r results) harvest(load, agent string) float64 {
 
 func BenchmarkLatency(b *testing.B) {
 	c := newContest(b)
-	agents, wanted := chosen(b, noAgent,
+	agents := chosen(b, noAgent,
 		agent{name: "koordlet cfsQuota", koordletMode: "cfsQuota"}, agent{name: "koordlet cpuset", koordletMode: "cpuset"},
 		agent{name: "ebbd"}, agent{name: "ebbd idle=always", toml: "cpu.idle = 'always'"},
 		agent{name: "ebbd strictest", toml: "cpu.idle = 'always'\ncpu.tolerated_wait = '100us'"},
-	), chosenLoads(loads...)
+	)
+	wanted := chosenLoads(loads...)
 	agents = append([]agent{c.alone()}, agents...)
 	require.NoError(b, os.WriteFile("/root/latency.svg", []byte(c.run(5, wanted, agents).draw(wanted, agents)), 0o644))
 }
@@ -76,8 +79,11 @@ func BenchmarkMechanisms(b *testing.B) {
 	quota := func() { require.NoError(b, bestEffort.Write("cpu.cfs_quota_us", "cpu.max", fmt.Sprint(35_000*cpus))) }
 	oneCPU := func() { require.NoError(b, c.burner.Write("cpuset.cpus", "cpuset.cpus", fmt.Sprint(cpus-1))) }
 	c.run(3, chosenLoads(loads[0], loads[len(loads)-1]), append([]agent{c.alone()}, chosen(b,
-		agent{name: "weight", byHand: func() {}}, agent{name: "cpu.idle", byHand: idle}, agent{name: "quota", byHand: quota},
-		agent{name: "cpu.idle and quota", byHand: func() { idle(); quota() }}, agent{name: "one CPU", byHand: oneCPU}, agent{name: "ebbd"},
+		noAgent, agent{name: "cpu.idle", byHand: idle}, agent{name: "quota", byHand: quota},
+		agent{name: "cpu.idle and quota", byHand: func() {
+			idle()
+			quota()
+		}}, agent{name: "one CPU", byHand: oneCPU}, agent{name: "ebbd"},
 	)...))
 }
 
@@ -94,7 +100,8 @@ type contest struct {
 func newContest(b *testing.B) contest {
 	begin(b, "")
 	burner := start(b, simplePod("burner", batch(1000*cpus, "256Mi"), fmt.Sprint("burn ", 2*cpus)).meta("labels", beLabel)).container("main")
-	return contest{b, burner, start(b, service("service", "pause")).container("main"), hostService(b)}
+	inPod := start(b, service("service", "pause")).container("main")
+	return contest{B: b, burner: burner, inPod: inPod, onHost: hostService(b)}
 }
 
 func (c contest) alone() agent {
@@ -110,8 +117,12 @@ func (c contest) run(repeats int, loads []load, agents []agent) results {
 			a := agents[i]
 			a.use(c.B)
 			for _, l := range loads {
-				key := [2]string{l.name, a.name}
-				all[key] = append(all[key], l.run(c.B, map[bool]standin.Cgroup{false: c.inPod, true: c.onHost}[l.outsideThePodsRoot]))
+				key := pairing{load: l.name, agent: a.name}
+				group := c.inPod
+				if l.outsideThePodsRoot {
+					group = c.onHost
+				}
+				all[key] = append(all[key], l.run(c.B, group))
 			}
 			c.burner.Signal(syscall.SIGCONT)
 		}
@@ -142,7 +153,8 @@ func (l load) run(b *testing.B, group standin.Cgroup) (t trial) {
 	require.NoError(b, command.Wait())
 	_, err := fmt.Sscanf(output.String(), "p50_us=%d p99_us=%f p999_us=%f", new(int), &t.p99, &t.p999)
 	require.NoError(b, err)
-	t.p99, t.p999 = t.p99/1000, t.p999/1000
+	t.p99 /= 1000
+	t.p999 /= 1000
 	return t
 }
 

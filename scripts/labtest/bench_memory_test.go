@@ -26,20 +26,20 @@ func BenchmarkMemory(b *testing.B) {
 	shrinkPodsRoot(b)
 	begin(b, "memory.evict = 'always'")
 	apply(b, protectedByLabel)
-	for _, control := range []bool{false, true} {
+	for _, withEbbd := range []bool{true, false} {
 		runs := setting("REPEATS", 20)
-		if control {
+		if !withEbbd {
 			runs = min(runs, 3)
 			sh(b, "systemctl stop ebbd; ebbd restore")
 		}
 		var total outcome
 		for range runs {
-			total.run(b, control)
+			total.run(b, withEbbd)
 			removeAllPods(b)
 		}
 		fmt.Printf("with ebbd: %v, %d runs: service killed %d, batch killed by the kernel %d, evicted %d, of them needlessly %d\n",
-			!control, runs, total.servicesKilled, total.batchKilled, total.evicted, total.needless)
-		if !control {
+			withEbbd, runs, total.servicesKilled, total.batchKilled, total.evicted, total.needless)
+		if withEbbd {
 			fmt.Println("  from the threshold to the API server's answer:", spread(total.delays))
 		}
 	}
@@ -51,11 +51,11 @@ type outcome struct {
 }
 
 func headroomMiB() int64 {
-	inactive := statField(podsRoot.Read("memory.stat", "memory.stat"), map[bool]string{true: "inactive_file", false: "total_inactive_file"}[podsRoot.Mounts.V2])
+	inactive := statField(podsRoot.Read("memory.stat", "memory.stat"), byVersion("total_inactive_file", "inactive_file"))
 	return (podsRoot.MemoryBytes() - podsRoot.UsedBytes() + inactive) / mib
 }
 
-func (o *outcome) run(b *testing.B, noAgent bool) {
+func (o *outcome) run(b *testing.B, withEbbd bool) {
 	grower := fmt.Sprint("hog 14 ", growerMiB, " 125")
 	manifests := []manifest{service("service", fmt.Sprint("hog 102 ", serviceMiB, " 900"))}
 	for i := range growers {
@@ -65,8 +65,9 @@ func (o *outcome) run(b *testing.B, noAgent bool) {
 	manifests[1] = simplePod("blocked", batch(200, "280Mi"), grower).meta("labels", stringMap{"keep": "yes"})
 	manifests[2] = simplePod("stubborn", batch(200, "290Mi"), grower).spec("terminationGracePeriodSeconds", 600)
 	var pods []*pod
-	for i, m := range manifests {
-		if withEnv(m.main(), "HELD"); i == 2 {
+	for _, m := range manifests {
+		withEnv(m.main(), "HELD")
+		if m.Metadata["name"] == "stubborn" {
 			withEnv(m.main(), "HELD", "STUBBORN")
 		}
 		create(b, m.spec("restartPolicy", "Never"))
@@ -97,12 +98,14 @@ func (o *outcome) run(b *testing.B, noAgent bool) {
 			o.batchKilled++
 		}
 	}
-	if noAgent {
+	if !withEbbd {
 		return
 	}
 	// An eviction was needless if the pod, fully grown, would still fit above the threshold.
 	eventually(b, func(c *check) { assert.LessOrEqual(c, len(bestEffort.Children()), growers-evicted) })
-	o.evicted, o.needless = o.evicted+evicted, o.needless+min(evicted, int(max(0, headroomMiB()-evictionLineMiB)/growerMiB))
+	spareMiB := max(0, headroomMiB()-evictionLineMiB)
+	o.evicted += evicted
+	o.needless += min(evicted, int(spareMiB/growerMiB))
 	explanation, err := control.Ask[control.Explanation](control.DefaultRunDir, control.Request{Verb: "explain"})
 	require.NoError(b, err)
 	for _, decision := range explanation.Decisions {

@@ -57,7 +57,8 @@ func BenchmarkBeside110Pods(b *testing.B) {
 
 // timeLimits follows each new pod until all three of its limits, and its container's, have held for a second.
 func timeLimits(b *testing.B, a agent) {
-	count, patience := 12, 12*time.Second
+	count := 12
+	patience := 12 * time.Second
 	if a.koordletMode != "" {
 		count = 3
 	}
@@ -71,8 +72,11 @@ func timeLimits(b *testing.B, a agent) {
 		var born, podWrong, containerWrong time.Time
 		for born.IsZero() || (time.Since(born) < patience && min(time.Since(podWrong), time.Since(containerWrong)) < time.Second) {
 			for _, child := range p.cgroup().Children() {
-				if sandbox = cmp.Or(sandbox, child.Path); child.Path != sandbox && born.IsZero() {
-					main, born, containerWrong = child, time.Now(), time.Now()
+				sandbox = cmp.Or(sandbox, child.Path)
+				if child.Path != sandbox && born.IsZero() {
+					main = child
+					born = time.Now()
+					containerWrong = time.Now()
 				}
 			}
 			if !hasHalfCPU(p.cgroup()) {
@@ -83,7 +87,8 @@ func timeLimits(b *testing.B, a agent) {
 			}
 			time.Sleep(500 * time.Microsecond)
 		}
-		if containerTimes = append(containerTimes, containerWrong.Sub(born)); podWrong.Before(born) {
+		containerTimes = append(containerTimes, containerWrong.Sub(born))
+		if podWrong.Before(born) {
 			podsInTime++
 		}
 		remove(b, p)
@@ -93,7 +98,8 @@ func timeLimits(b *testing.B, a agent) {
 }
 
 func timeRepair(b *testing.B, a agent) {
-	group, count := running(b, "batch-0").cgroup(), 21
+	group := running(b, "batch-0").cgroup()
+	count := 21
 	if a.koordletMode != "" {
 		count = 1 // each takes up to a minute
 	}

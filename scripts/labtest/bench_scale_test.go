@@ -25,8 +25,12 @@ func BenchmarkScale(b *testing.B) {
 	require.NoError(b, node.Configure(settings))
 	daemon := node.Ebbd("ebbd", "run")
 	require.NoError(b, daemon.Start())
-	defer func() { require.NoError(b, daemon.Process.Signal(syscall.SIGTERM)); _ = daemon.Wait() }()
-	pid, have := daemon.Process.Pid, 0
+	defer func() {
+		require.NoError(b, daemon.Process.Signal(syscall.SIGTERM))
+		_ = daemon.Wait()
+	}()
+	pid := daemon.Process.Pid
+	have := 0
 	add := func(name string, resources stringMap) *standin.Pod {
 		p, err := node.AddPod(name, resources)
 		require.NoError(b, err)
@@ -43,9 +47,11 @@ func BenchmarkScale(b *testing.B) {
 		var times []time.Duration
 		var last *standin.Pod
 		const starts, repairs = 250, 250
-		before, tick := cpuTime(b, pid), time.Tick(time.Second/50)
+		before := cpuTime(b, pid)
+		tick := time.Tick(time.Second / 50)
 		for range starts {
-			if <-tick; last != nil {
+			<-tick
+			if last != nil {
 				require.NoError(b, node.RemovePod(last))
 			}
 			began := time.Now()
@@ -54,7 +60,8 @@ func BenchmarkScale(b *testing.B) {
 		}
 		fmt.Printf("  50 starts and ends a second: %v of CPU each; limited after %s\n", (cpuTime(b, pid)-before)/starts, spread(times))
 
-		before, tick = cpuTime(b, pid), time.Tick(12*time.Millisecond)
+		before = cpuTime(b, pid)
+		tick = time.Tick(12 * time.Millisecond)
 		for range repairs {
 			<-tick
 			require.NoError(b, last.Write("cpu.shares", "cpu.weight", "9"))

@@ -4,7 +4,6 @@ package labtest
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -39,10 +38,11 @@ var beLabel = stringMap{"koordinator.sh/qosClass": "BE"}
 func (a agent) use(b *testing.B) string {
 	sh(b, "systemctl stop koordlet 2>/dev/null || true; systemctl stop ebbd; ebbd restore")
 	// koordlet undoes nothing when it stops.
-	require.NoError(b, bestEffort.Write("cpu.cfs_quota_us", "cpu.max", map[bool]string{true: "max", false: "-1"}[podsRoot.Mounts.V2]))
+	require.NoError(b, bestEffort.Write("cpu.cfs_quota_us", "cpu.max", byVersion("-1", "max")))
 	widen(b, bestEffort)
 	if bestEffort.Read("cpu.idle", "cpu.idle") == "1" {
-		require.NoError(b, errors.Join(bestEffort.Write("cpu.idle", "cpu.idle", "0"), bestEffort.Write("cpu.shares", "cpu.weight", fmt.Sprint(bestEffort.WeightOf(2)))))
+		require.NoError(b, bestEffort.Write("cpu.idle", "cpu.idle", "0"))
+		require.NoError(b, bestEffort.Write("cpu.shares", "cpu.weight", fmt.Sprint(bestEffort.WeightOf(2))))
 	}
 	switch {
 	case a.byHand != nil:
@@ -151,7 +151,8 @@ func hostService(b *testing.B) standin.Cgroup {
 	sh(b, "systemd-run -q --collect -u host-service -p Delegate=yes workload pause")
 	group := standin.Cgroup{Mounts: podsRoot.Mounts, Path: "/system.slice/host-service.service"}
 	// On v1 systemd manages neither cpuset nor a cpuacct that is mounted by itself.
-	group.Mounts.Dirs[2], group.Mounts.Dirs[3] = group.Mounts.Dirs[0], group.Mounts.Dirs[0]
+	group.Mounts.Dirs[2] = group.Mounts.Dirs[0]
+	group.Mounts.Dirs[3] = group.Mounts.Dirs[0]
 	b.Cleanup(func() { sh(b, "systemctl stop host-service") })
 	return group
 }

@@ -70,7 +70,8 @@ func TestAJobRunsOnIdleCapacity(t *testing.T) {
 func TestHoldDrainAndStop(t *testing.T) {
 	begin(t, advertise)
 	expectRoom(t)
-	p, claimed := start(t, halfCPUPod("batch", "pause")), &policy.Amounts{CPU: 500, Memory: 128 * mib}
+	p := start(t, halfCPUPod("batch", "pause"))
+	claimed := &policy.Amounts{CPU: 500, Memory: 128 * mib}
 
 	sh(t, "ebbd hold; systemctl restart ebbd")
 	expectOffer(t, claimed)
@@ -145,7 +146,7 @@ func TestAdmissionPolicy(t *testing.T) {
 	assert.Equal(t, "BestEffort", admitted(t, simplePod("bare", nil, "pause").meta("labels", stringMap{"ebbd/batch": "true"})))
 
 	p := start(t, executor())
-	expectLimits(t, p.cgroup(), limits{1126, 110_000, 1472 * mib})
-	expectLimits(t, p.container("spark-kubernetes-executor"), limits{1024, 100_000, 1408 * mib})
+	expectLimits(t, p.cgroup(), limits{shares: 1126, quota: 110_000, memory: 1472 * mib})
+	expectLimits(t, p.container("spark-kubernetes-executor"), limits{shares: 1024, quota: 100_000, memory: 1408 * mib})
 	assert.NotContains(t, strings.Fields(sh(t, "kubectl get pod executor -o yaml")), "cpu:")
 }

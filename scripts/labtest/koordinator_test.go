@@ -98,7 +98,9 @@ func TestKoordinatorReports(t *testing.T) {
 	eventually(t, func(c *check) {
 		metric := get[nodeMetric](c, metricPath).Status
 		require.Len(c, metric.PodsMetric, 1)
-		assert.Equal(c, [3]string{"batch", "BE", "koord-batch"}, [3]string{metric.PodsMetric[0].Name, metric.PodsMetric[0].QoS, metric.PodsMetric[0].Priority})
+		assert.Equal(c, "batch", metric.PodsMetric[0].Name)
+		assert.Equal(c, "BE", metric.PodsMetric[0].QoS)
+		assert.Equal(c, "koord-batch", metric.PodsMetric[0].Priority)
 		used, _ := metric.PodsMetric[0].PodUsage.Resources.Native()
 		assert.InDelta(c, 400, int(used.CPU), 150)
 		require.Len(c, metric.NodeMetric.AggregatedNodeUsages, 1)
@@ -170,7 +172,8 @@ func TestKoordinatorPinning(t *testing.T) {
 	pin := func(cpus topology.CPUSet) stringMap {
 		return stringMap{"scheduling.koordinator.sh/resource-status": fmt.Sprintf(`{"cpuset":"%v"}`, cpus)}
 	}
-	shared, job := start(t, classed("shared", "LS")), start(t, halfCPUPod("batch", "pause"))
+	shared := start(t, classed("shared", "LS"))
+	job := start(t, halfCPUPod("batch", "pause"))
 	expect := func(want topology.CPUSet, pods ...*pod) {
 		t.Helper()
 		for _, p := range pods {
@@ -208,7 +211,8 @@ func TestTakesOverWhatKoordletLeft(t *testing.T) {
 	installKoordinator(t)
 	begin(t, standIn+noCap)
 	sh(t, "systemctl stop ebbd")
-	job, bursting := start(t, halfCPUPod("batch", "pause")), start(t, simplePod("service", stringMap{"cpu": "500m"}, "pause"))
+	job := start(t, halfCPUPod("batch", "pause"))
+	bursting := start(t, simplePod("service", stringMap{"cpu": "500m"}, "pause"))
 	all := job.container("main").CPUs()
 	for _, group := range append(job.cgroup().Children(), job.cgroup(), bestEffort) {
 		require.NoError(t, group.Write("cpuset.cpus", "cpuset.cpus", "0"))

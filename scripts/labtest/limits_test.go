@@ -17,7 +17,7 @@ import (
 	"github.com/ebbd/ebbd/scripts/standin"
 )
 
-var halfCPU = limits{512, 50_000, 128 * mib}
+var halfCPU = limits{shares: 512, quota: 50_000, memory: 128 * mib}
 
 func halfCPUPod(name, args string) manifest { return simplePod(name, batch(500, "128Mi"), args) }
 
@@ -26,7 +26,9 @@ const noCap = "cpu.suppress = 'off'\n"
 
 // hasHalfCPU allows for v1 clamping the quota to the cap.
 func hasHalfCPU(group standin.Cgroup) bool {
-	return limits{halfCPU[0], min(max(group.QuotaMicros(), floorMicros), halfCPU[1]), halfCPU[2]}.heldBy(group)
+	want := halfCPU
+	want.quota = min(max(group.QuotaMicros(), floorMicros), halfCPU.quota)
+	return want.heldBy(group)
 }
 
 func expectHalfCPU(t testing.TB, p *pod) {
@@ -76,18 +78,22 @@ func TestLimits(t *testing.T) {
 	writeStatic(t, halfCPUPod("static", "pause"))
 
 	for name, want := range map[string]limits{
-		"plain": halfCPU, "annotated": halfCPU, "static-lab": halfCPU, "init": {1024, 100_000, 256 * mib},
-		"partly": {512, unlimited, unlimited}, "sidecar": {2, 70_000, 192 * mib},
+		"plain":      halfCPU,
+		"annotated":  halfCPU,
+		"static-lab": halfCPU,
+		"init":       {shares: 1024, quota: 100_000, memory: 256 * mib},
+		"partly":     {shares: 512, quota: unlimited, memory: unlimited},
+		"sidecar":    {shares: 2, quota: 70_000, memory: 192 * mib},
 	} {
 		p := running(t, name)
 		expectLimits(t, p.cgroup(), want)
 		expectLimits(t, p.container("main"), halfCPU)
 	}
-	expectLimits(t, running(t, "explicit").cgroup(), limits{1024, unlimited, unlimited})
+	expectLimits(t, running(t, "explicit").cgroup(), limits{shares: 1024, quota: unlimited, memory: unlimited})
 	assert.EqualValues(t, 20_000, running(t, "sidecar").container("proxy").QuotaMicros())
 	assert.Contains(t, sh(t, "ebbd explain sidecar"), "moved the pod out of BestEffort")
 	tiny := running(t, "tiny")
-	expectLimits(t, tiny.container("main"), limits{5, 1000, 12 * mib})
+	expectLimits(t, tiny.container("main"), limits{shares: 5, quota: 1000, memory: 12 * mib})
 	assert.Zero(t, tiny.refreshed(t).Status.ContainerStatuses[0].RestartCount)
 	assert.Contains(t, sh(t, "ebbd explain tiny"), "for 5 CPUs write 5000")
 
@@ -122,14 +128,15 @@ func writeStatic(t *testing.T, m manifest) {
 func TestAPodCannotPoseAsAStaticOne(t *testing.T) {
 	begin(t, noCap)
 	writeStatic(t, service("victim", "pause"))
-	victim, witness := running(t, "victim-lab"), start(t, simplePod("witness", nil, "pause"))
+	victim := running(t, "victim-lab")
+	witness := start(t, simplePod("witness", nil, "pause"))
 	// Kubelet would soon delete the forgery, and make the real mirror pod again.
 	sh(t, "systemctl stop kubelet; kubectl delete pod victim-lab --grace-period=0 --force")
 	hash := victim.Metadata.Annotations["kubernetes.io/config.mirror"]
 	create(t, halfCPUPod("forger", "pause").meta("annotations", stringMap{"kubernetes.io/config.mirror": hash, "kubernetes.io/config.hash": hash}))
 	patch(t, podsPath+"/witness", `{"metadata":{"labels":{"koordinator.sh/qosClass":"BE"}}}`)
 	eventually(t, func(c *check) { assert.Contains(c, sh(c, "ebbd explain %s", witness.Metadata.UID), "It is batch") })
-	expectLimits(t, victim.cgroup(), limits{1024, unlimited, unlimited})
+	expectLimits(t, victim.cgroup(), limits{shares: 1024, quota: unlimited, memory: unlimited})
 	sh(t, "kubectl delete pod forger --grace-period=0 --force")
 }
 
@@ -143,7 +150,7 @@ func TestStartingKillsNothing(t *testing.T) {
 
 	sh(t, "systemctl start ebbd")
 	eventually(t, func(c *check) { assert.Equal(c, []health.Code{health.OverLimit}, problems(c)) })
-	expectLimits(t, p.cgroup(), limits{512, 50_000, unlimited})
+	expectLimits(t, p.cgroup(), limits{shares: 512, quota: 50_000, memory: unlimited})
 	require.NoError(t, hog.Process.Signal(syscall.SIGTERM))
 	require.NoError(t, hog.Wait(), "it should have lived until it was asked to end")
 	expectHalfCPU(t, p)

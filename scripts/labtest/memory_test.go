@@ -25,7 +25,10 @@ const (
 
 func shrinkPodsRoot(t testing.TB) {
 	sh(t, "lab-pods-memory %d", podsMiB)
-	t.Cleanup(func() { sh(t, "lab-pods-memory"); awaitKubelet(t) })
+	t.Cleanup(func() {
+		sh(t, "lab-pods-memory")
+		awaitKubelet(t)
+	})
 	eventually(t, func(c *check) { assert.InDelta(c, podsMiB*mib, podsRoot.MemoryBytes(), 2*mib) })
 	awaitKubelet(t)
 }
@@ -44,7 +47,10 @@ func awaitUse(t testing.TB, group standin.Cgroup, usedMiB int) {
 func grow(t testing.TB, p *pod, byMiB int) *exec.Cmd {
 	command := p.container("main").Command("workload", "hog", fmt.Sprint(200/slow(time.Second).Seconds()), fmt.Sprint(byMiB))
 	require.NoError(t, command.Start())
-	t.Cleanup(func() { _ = command.Process.Kill(); _ = command.Wait() })
+	t.Cleanup(func() {
+		_ = command.Process.Kill()
+		_ = command.Wait()
+	})
 	return command
 }
 
@@ -103,13 +109,18 @@ func TestBatchGivesUpItsCacheFirst(t *testing.T) {
 func TestTheBoundHoldsWithoutTheAPI(t *testing.T) {
 	shrinkPodsRoot(t)
 	begin(t, evicting)
-	big, grower := start(t, service("service", "hog 2000 1500")), start(t, simplePod("grower", batch(1000, "8Gi"), "pause"))
+	big := start(t, service("service", "hog 2000 1500"))
+	grower := start(t, simplePod("grower", batch(1000, "8Gi"), "pause"))
 	awaitUse(t, big.cgroup(), 1500)
 	sh(t, "systemctl stop kube-apiserver")
 
 	// On v2 it stalls at the soft bound first, and must not be left there.
-	hog, ended := grow(t, grower, 4000), make(chan struct{})
-	go func() { _, _ = hog.Process.Wait(); close(ended) }()
+	hog := grow(t, grower, 4000)
+	ended := make(chan struct{})
+	go func() {
+		_, _ = hog.Process.Wait()
+		close(ended)
+	}()
 	select {
 	case <-ended:
 	case <-time.After(4 * time.Minute):

@@ -42,7 +42,8 @@ func TestMain(m *testing.M) {
 	podsRoot = standin.Cgroup{Mounts: mounts, Path: "/kubepods.slice"}
 	bestEffort = podsRoot.Child("kubepods-besteffort.slice")
 	if bestEffort.Weight() == 0 {
-		podsRoot.Path, bestEffort.Path = "/kubepods", "/kubepods/besteffort"
+		podsRoot.Path = "/kubepods"
+		bestEffort.Path = "/kubepods/besteffort"
 	}
 	if output, err := exec.Command("dpkg", "-i", "/root/ebbd.deb").CombinedOutput(); err != nil {
 		log.Fatalf("dpkg -i: %v\n%s", err, output)
@@ -51,6 +52,14 @@ func TestMain(m *testing.M) {
 }
 
 func systemdDriver() bool { return strings.HasSuffix(podsRoot.Path, ".slice") }
+
+// byVersion chooses by the node's cgroup version.
+func byVersion[T any](v1, v2 T) T {
+	if podsRoot.Mounts.V2 {
+		return v2
+	}
+	return v1
+}
 
 // slow stretches a time for the emulated machine.
 func slow(native time.Duration) time.Duration {

@@ -58,16 +58,27 @@ type manifest struct {
 }
 
 func podOf(name string, containers ...object) manifest {
-	return manifest{"v1", "Pod", object{"name": name}, object{"nodeName": "lab", "terminationGracePeriodSeconds": 1, "containers": containers}}
+	return manifest{
+		APIVersion: "v1",
+		Kind:       "Pod",
+		Metadata:   object{"name": name},
+		Spec:       object{"nodeName": "lab", "terminationGracePeriodSeconds": 1, "containers": containers},
+	}
 }
 
 func simplePod(name string, resources stringMap, args string) manifest {
 	return podOf(name, container("main", resources, args))
 }
 
-func (m manifest) spec(key string, value any) manifest { m.Spec[key] = value; return m }
-func (m manifest) meta(key string, value any) manifest { m.Metadata[key] = value; return m }
-func (m manifest) main() object                        { return m.Spec["containers"].([]object)[0] }
+func (m manifest) spec(key string, value any) manifest {
+	m.Spec[key] = value
+	return m
+}
+func (m manifest) meta(key string, value any) manifest {
+	m.Metadata[key] = value
+	return m
+}
+func (m manifest) main() object { return m.Spec["containers"].([]object)[0] }
 
 type containerStatus struct {
 	Name, ContainerID string
@@ -92,7 +103,10 @@ func create(t require.TestingT, m manifest) *pod {
 }
 
 // start creates a pod and waits until it runs.
-func start(t testing.TB, m manifest) *pod { t.Helper(); return running(t, create(t, m).Metadata.Name) }
+func start(t testing.TB, m manifest) *pod {
+	t.Helper()
+	return running(t, create(t, m).Metadata.Name)
+}
 
 func running(t testing.TB, name string) (found *pod) {
 	t.Helper()
@@ -116,7 +130,9 @@ func (p *pod) evicted() bool {
 }
 
 func (p *pod) cgroup() standin.Cgroup {
-	uid, tier, parent := p.Metadata.UID, strings.ToLower(p.Status.QOSClass), podsRoot
+	uid := p.Metadata.UID
+	tier := strings.ToLower(p.Status.QOSClass)
+	parent := podsRoot
 	if hash := p.Metadata.Annotations["kubernetes.io/config.mirror"]; hash != "" {
 		uid = hash
 	}
@@ -133,18 +149,19 @@ func (p *pod) cgroup() standin.Cgroup {
 
 func (p *pod) container(name string) standin.Cgroup {
 	statuses := slices.Concat(p.Status.ContainerStatuses, p.Status.InitContainerStatuses)
-	id := strings.TrimPrefix(statuses[slices.IndexFunc(statuses, func(s containerStatus) bool { return s.Name == name })].ContainerID, "containerd://")
+	index := slices.IndexFunc(statuses, func(s containerStatus) bool { return s.Name == name })
+	id := strings.TrimPrefix(statuses[index].ContainerID, "containerd://")
 	if systemdDriver() {
 		id = "cri-containerd-" + id + ".scope"
 	}
 	return p.cgroup().Child(id)
 }
 
-// limits are a cgroup's weight in shares, its quota and its memory limit.
-type limits [3]int64
+// limits are a cgroup's weight on v1's scale, its quota in microseconds and its memory limit in bytes.
+type limits struct{ shares, quota, memory int64 }
 
 func (l limits) heldBy(group standin.Cgroup) bool {
-	return limits{group.WeightOf(l[0]), l[1], l[2]} == limits{group.Weight(), group.QuotaMicros(), group.MemoryBytes()}
+	return group.Weight() == group.WeightOf(l.shares) && group.QuotaMicros() == l.quota && group.MemoryBytes() == l.memory
 }
 
 func expectLimits(t testing.TB, group standin.Cgroup, want limits) {
@@ -154,11 +171,12 @@ func expectLimits(t testing.TB, group standin.Cgroup, want limits) {
 	})
 }
 
-var stock = limits{2, unlimited, unlimited}
+var stock = limits{shares: 2, quota: unlimited, memory: unlimited}
 
 func podGroups() (groups []standin.Cgroup) {
 	for _, child := range podsRoot.Children() {
-		if strings.HasSuffix(strings.TrimSuffix(child.Path, ".slice"), "besteffort") || strings.HasSuffix(strings.TrimSuffix(child.Path, ".slice"), "burstable") {
+		name := strings.TrimSuffix(child.Path, ".slice")
+		if strings.HasSuffix(name, "besteffort") || strings.HasSuffix(name, "burstable") {
 			groups = append(groups, child.Children()...)
 		} else {
 			groups = append(groups, child)

@@ -19,7 +19,8 @@ import (
 // neverUncapped fails if the cap is seen to be off while the action runs.
 func neverUncapped(t *testing.T, action func()) {
 	t.Helper()
-	done, lifted := make(chan struct{}), make(chan bool, 1)
+	done := make(chan struct{})
+	lifted := make(chan bool, 1)
 	go func() {
 		for seen := false; ; time.Sleep(time.Millisecond) {
 			select {
@@ -170,7 +171,8 @@ func TestWhatAFleetSees(t *testing.T) {
 		t.Helper()
 		eventually(t, func(c *check) {
 			condition := node(c).Condition(report.ConditionType)
-			assert.Equal(c, [2]string{state, reason}, [2]string{condition.Status, condition.Reason})
+			assert.Equal(c, state, condition.Status)
+			assert.Equal(c, reason, condition.Reason)
 		})
 	}
 	expect("True", "Healthy")

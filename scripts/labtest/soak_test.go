@@ -57,28 +57,28 @@ func (s *soak) faults() []fault {
 		return func() { sh(s, "systemctl reset-failed kubelet %s; systemctl restart %[1]s", unit) }
 	}
 	faults := []fault{
-		{"kill ebbd", 3, true, func() { signal(syscall.SIGKILL) }},
-		{"restart ebbd", 3, true, restart("ebbd")},
-		{"freeze ebbd", 2, true, func() { frozen(func() { time.Sleep(time.Duration(s.random.IntN(3500)) * time.Millisecond) }) }},
-		{"upgrade or downgrade", 2, true, func() { sh(s, "dpkg -i /root/%s.deb", []string{"ebbd", "newer"}[s.random.IntN(2)]) }},
-		{"restart kubelet", 2, false, restart("kubelet")},
-		{"restart containerd", 1, false, restart("containerd")},
-		{"restart the API server", 1, false, restart("kube-apiserver")},
-		{"reload systemd", 5, false, func() { sh(s, "systemctl daemon-reload") }},
-		{"change the settings", 5, false, func() { reload(s, soakBase+soakSettings[s.random.IntN(len(soakSettings))]) }},
-		{"bad configuration", 3, false, func() {
+		{name: "kill ebbd", weight: 3, replaces: true, inject: func() { signal(syscall.SIGKILL) }},
+		{name: "restart ebbd", weight: 3, replaces: true, inject: restart("ebbd")},
+		{name: "freeze ebbd", weight: 2, replaces: true, inject: func() { frozen(func() { time.Sleep(time.Duration(s.random.IntN(3500)) * time.Millisecond) }) }},
+		{name: "upgrade or downgrade", weight: 2, replaces: true, inject: func() { sh(s, "dpkg -i /root/%s.deb", []string{"ebbd", "newer"}[s.random.IntN(2)]) }},
+		{name: "restart kubelet", weight: 2, inject: restart("kubelet")},
+		{name: "restart containerd", weight: 1, inject: restart("containerd")},
+		{name: "restart the API server", weight: 1, inject: restart("kube-apiserver")},
+		{name: "reload systemd", weight: 5, inject: func() { sh(s, "systemctl daemon-reload") }},
+		{name: "change the settings", weight: 5, inject: func() { reload(s, soakBase+soakSettings[s.random.IntN(len(soakSettings))]) }},
+		{name: "bad configuration", weight: 3, inject: func() {
 			sh(s, "echo '[cpu' >/etc/ebbd/conf.d/bad.toml; ! systemctl reload ebbd; systemctl kill --kill-who=main -s HUP ebbd; sleep 0.1; rm /etc/ebbd/conf.d/bad.toml")
 		}},
-		{"rotate the client certificate", 2, false, func() {
+		{name: "rotate the client certificate", weight: 2, inject: func() {
 			sh(s, `cd /etc/kubernetes/pki; openssl req -new -key kubelet.key -subj /O=system:nodes/CN=system:node:lab |
 				openssl x509 -req -CA ca.crt -CAkey ca.key -days 30 -out rotated.crt; mv rotated.crt kubelet.crt`)
 		}},
-		{"overflow inotify's queue", 2, true, func() { frozen(s.flood) }},
+		{name: "overflow inotify's queue", weight: 2, replaces: true, inject: func() { frozen(s.flood) }},
 	}
 	if emulated {
-		faults = append(faults, fault{"exhaust the watches", 3, false, func() {
+		faults = append(faults, fault{name: "exhaust the watches", weight: 3, inject: func() {
 			sh(s, "old=$(sysctl -n fs.inotify.max_user_watches); sysctl -q fs.inotify.max_user_watches=1; sleep 8; sysctl -q fs.inotify.max_user_watches=$old")
-		}}, fault{"take a CPU offline or online", 4, false, func() {
+		}}, fault{name: "take a CPU offline or online", weight: 4, inject: func() {
 			sh(s, "file=/sys/devices/system/cpu/cpu%d/online; echo $((1 - $(cat $file))) >$file", cpus-1-s.random.IntN(3))
 		}})
 	}
@@ -89,17 +89,16 @@ func (s *soak) faults() []fault {
 func (s *soak) flood() {
 	most, err := strconv.Atoi(sh(s, "cat /proc/sys/fs/inotify/max_queued_events"))
 	require.NoError(s, err)
+	files := byVersion([]string{"notify_on_release", "cgroup.clone_children"}, []string{"cgroup.max.depth", "cgroup.max.descendants"})
+	value := byVersion("0", "max")
 	for i := range most + 1 {
-		file, value := []string{"notify_on_release", "cgroup.clone_children"}[i%2], "0"
-		if podsRoot.Mounts.V2 {
-			file, value = []string{"cgroup.max.depth", "cgroup.max.descendants"}[i%2], "max"
-		}
-		require.NoError(s, os.WriteFile(podsRoot.Mounts.Dirs[0]+bestEffort.Path+"/"+file, []byte(value), 0))
+		require.NoError(s, os.WriteFile(podsRoot.Mounts.Dirs[0]+bestEffort.Path+"/"+files[i%2], []byte(value), 0))
 	}
 }
 
 func TestSoak(t *testing.T) {
-	count, seed := setting("FAULTS", 500), setting("SEED", 1)
+	count := setting("FAULTS", 500)
+	seed := setting("SEED", 1)
 	s := &soak{T: t, random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	begin(t, soakBase)
 	sh(t, "rm -rf /root/newer; dpkg-deb -R /root/ebbd.deb /root/newer; sed -i 's/^Version: .*/&.1/' /root/newer/DEBIAN/control; dpkg-deb -Znone -b /root/newer")
@@ -108,7 +107,11 @@ func TestSoak(t *testing.T) {
 	})
 	since := time.Now()
 	protected := start(t, simplePod("service", stringMap{"cpu": "500m", "memory": "128Mi"}, "pause"))
-	resident := start(t, halfCPUPod("resident", map[bool]string{true: "pause", false: "burn 1"}[emulated]))
+	work := "burn 1"
+	if emulated {
+		work = "pause"
+	}
+	resident := start(t, halfCPUPod("resident", work))
 
 	ctx, cancel := context.WithCancel(background)
 	var workers sync.WaitGroup
@@ -119,7 +122,8 @@ func TestSoak(t *testing.T) {
 
 	// The last fifth leaves one process running, so that a leak has time to show.
 	var before map[string]int64
-	tally, faults := map[string]int{}, s.faults()
+	tally := map[string]int{}
+	faults := s.faults()
 	for i := 0; i < count && !t.Failed(); i++ {
 		if i == count*4/5 {
 			faults = slices.DeleteFunc(faults, func(f fault) bool { return f.replaces })
@@ -174,7 +178,8 @@ func (s *soak) expectNoHarm(since time.Time) {
 
 func (s *soak) pick(faults []fault) fault {
 	for {
-		if f := faults[s.random.IntN(len(faults))]; s.random.IntN(5) < f.weight {
+		f := faults[s.random.IntN(len(faults))]
+		if s.random.IntN(5) < f.weight {
 			return f
 		}
 	}
@@ -190,7 +195,9 @@ func (s *soak) churn(ctx context.Context) {
 		if len(live) > 0 && len(live[len(live)-1].cgroup().Children()) < 2 {
 			continue
 		}
-		if s.made++; admin.Send(background, "POST", podsPath, kube.JSON, halfCPUPod(fmt.Sprint("churn-", s.made), "pause"), &created) != nil {
+		s.made++
+		err := admin.Send(background, "POST", podsPath, kube.JSON, halfCPUPod(fmt.Sprint("churn-", s.made), "pause"), &created)
+		if err != nil {
 			continue
 		}
 		live = append(live, &created)
@@ -236,9 +243,9 @@ func (s *soak) expectRecovery(after string) {
 	limited := func(group standin.Cgroup) bool { return hasHalfCPU(group) || group.Weight() == 0 } // or has gone
 	require.EventuallyWithT(s, func(c *check) {
 		for p, children := range groups {
-			unlimited := slices.DeleteFunc(slices.Clone(children), limited)
+			free := slices.DeleteFunc(slices.Clone(children), limited)
 			assert.True(c, len(children) == 0 || limited(p.cgroup()), p.Metadata.Name)
-			assert.LessOrEqual(c, len(unlimited), len(p.sandboxes()), "%s: only a sandbox has no limits: %s", p.Metadata.Name, describeLimits(unlimited))
+			assert.LessOrEqual(c, len(free), len(p.sandboxes()), "%s: only a sandbox has no limits: %s", p.Metadata.Name, describeLimits(free))
 		}
 	}, slow(time.Second), 20*time.Millisecond, after)
 }
@@ -260,7 +267,8 @@ func (p *pod) sandboxes() []standin.Cgroup {
 }
 
 func (s *soak) holdings() map[string]int64 {
-	exposed, held := sh(s, "curl -sf http://127.0.0.1:9731/metrics"), map[string]int64{}
+	exposed := sh(s, "curl -sf http://127.0.0.1:9731/metrics")
+	held := map[string]int64{}
 	for _, name := range []string{"go_goroutines", "process_open_fds", "process_resident_memory_bytes"} {
 		value, err := strconv.ParseFloat(regexp.MustCompile("\n" + name + ` (\S+)`).FindStringSubmatch(exposed)[1], 64)
 		require.NoError(s, err)
@@ -273,7 +281,8 @@ func (s *soak) expectNoLeak(before map[string]int64) {
 	reload(s, soakBase)
 	within(s, slow(2*time.Minute), func(c *check) { assert.Len(c, podGroups(), 2) })
 	time.Sleep(2 * time.Second)
-	after, pid := s.holdings(), mainPID(s, "ebbd")
+	after := s.holdings()
+	pid := mainPID(s, "ebbd")
 	slack := map[string]int64{"go_goroutines": 6, "process_open_fds": 4, "process_resident_memory_bytes": 6 * mib}
 	for _, name := range slices.Sorted(maps.Keys(slack)) {
 		s.Logf("%s: %d, then %d", name, before[name], after[name])
@@ -283,7 +292,7 @@ func (s *soak) expectNoLeak(before map[string]int64) {
 	// The kernel's own count: the three roots, the batch pod and its containers in each hierarchy, and the log links.
 	info, err := os.ReadFile(descriptorsWith(s, pid, "inotify wd")[0])
 	require.NoError(s, err)
-	assert.LessOrEqual(s, strings.Count(string(info), "inotify wd"), map[bool]int{true: 1, false: 3}[podsRoot.Mounts.V2]*6+1)
+	assert.LessOrEqual(s, strings.Count(string(info), "inotify wd"), byVersion(3, 1)*6+1)
 
 	pods, err := ebpf.NewMapFromID(ebpf.MapID(procField(s, descriptorsWith(s, pid, "max_entries:\t4096")[0], "map_id")))
 	require.NoError(s, err)

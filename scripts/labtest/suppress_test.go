@@ -57,7 +57,7 @@ func TestQuotaFollowsTheBudget(t *testing.T) {
 	expectCap(t, floorMicros)
 	sh(t, "systemctl daemon-reload")
 	expectCap(t, floorMicros)
-	expectLimits(t, small.container("main"), limits{204, 20_000, 64 * mib})
+	expectLimits(t, small.container("main"), limits{shares: 204, quota: 20_000, memory: 64 * mib})
 	stop()
 	eventually(t, roomy)
 }
@@ -65,7 +65,7 @@ func TestQuotaFollowsTheBudget(t *testing.T) {
 func TestPodsStartAtTheFloor(t *testing.T) {
 	begin(t, atFloor)
 	proxy := start(t, simplePod("proxy", nil, "pause").spec("priorityClassName", "system-node-critical"))
-	expectLimits(t, proxy.cgroup(), limits{262144, unlimited, unlimited})
+	expectLimits(t, proxy.cgroup(), limits{shares: 262144, quota: unlimited, memory: unlimited})
 	expectCap(t, unlimited)
 
 	burner := start(t, greedy("burner"))
@@ -100,7 +100,8 @@ func TestCPUSetMode(t *testing.T) {
 	machine, err := topology.Read("/sys")
 	require.NoError(t, err)
 	lastCore := machine.Select(func(cpu topology.CPU) bool { return cpu.Core == len(machine.Cores())-1 })
-	first, second := start(t, greedy("first")), start(t, halfCPUPod("second", "pause"))
+	first := start(t, greedy("first"))
+	second := start(t, halfCPUPod("second", "pause"))
 	everywhere := func(want topology.CPUSet) {
 		t.Helper()
 		eventually(t, func(c *check) {
@@ -185,11 +186,15 @@ func TestWaitsAreBlamedOnlyOnBatch(t *testing.T) {
 	begin(t, noCap)
 	eventually(t, func(c *check) { assert.Equal(c, "bpf", status(c).Wait.Source) })
 	culprit := start(t, simplePod("culprit", batch(1000, "64Mi"), "pause"))
-	limited, victim := start(t, simplePod("limited", stringMap{"cpu": "100m"}, "pause")), start(t, service("victim", "pause"))
+	limited := start(t, simplePod("limited", stringMap{"cpu": "100m"}, "pause"))
+	victim := start(t, service("victim", "pause"))
 	run := func(p *pod, args string) {
 		command := p.container("main").Command(strings.Fields("taskset -c 0 workload " + args)...)
 		require.NoError(t, command.Start())
-		t.Cleanup(func() { _ = command.Process.Signal(syscall.SIGKILL); _ = command.Wait() })
+		t.Cleanup(func() {
+			_ = command.Process.Signal(syscall.SIGKILL)
+			_ = command.Wait()
+		})
 	}
 	figures := func() map[string]control.Pod {
 		pods, err := control.Ask[[]control.Pod](control.DefaultRunDir, control.Request{Verb: "pods"})
@@ -252,7 +257,8 @@ func TestIdleNeverBlocksKubelet(t *testing.T) {
 	expectCleanKubelet()
 
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
-		pid, harmless := mainPID(t, "ebbd"), time.After(slow(5*time.Second))
+		pid := mainPID(t, "ebbd")
+		harmless := time.After(slow(5 * time.Second))
 		require.NoError(t, syscall.Kill(pid, signal))
 		sh(t, "timeout %d systemctl daemon-reload", int(slow(6*time.Second).Seconds()))
 		// A kubelet that starts as the gate dies may be refused once, but comes back.

@@ -25,7 +25,9 @@ type Cgroup struct {
 const Unlimited = -1
 
 // Child is a group inside this one.
-func (c Cgroup) Child(name string) Cgroup { return Cgroup{c.Mounts, path.Join(c.Path, name)} }
+func (c Cgroup) Child(name string) Cgroup {
+	return Cgroup{Mounts: c.Mounts, Path: path.Join(c.Path, name)}
+}
 
 // Children lists the groups inside this one.
 func (c Cgroup) Children() (children []Cgroup) {
@@ -44,7 +46,8 @@ func (c Cgroup) File(v1, v2 string) string {
 		return filepath.Join(c.Mounts.Unified, c.Path, v2)
 	}
 	controller, _, _ := strings.Cut(v1, ".")
-	return filepath.Join(c.Mounts.Dirs[slices.Index([]string{"cpu", "memory", "cpuset", "cpuacct"}, controller)], c.Path, v1)
+	hierarchy := slices.Index([]string{"cpu", "memory", "cpuset", "cpuacct"}, controller)
+	return filepath.Join(c.Mounts.Dirs[hierarchy], c.Path, v1)
 }
 
 // Read returns "" if the file is not there.
@@ -102,7 +105,8 @@ func (c Cgroup) CPUTime() time.Duration {
 
 // Millicores measures the CPU use of groups over the same stretch of time.
 func Millicores(over time.Duration, groups ...Cgroup) []int64 {
-	used, began := make([]int64, len(groups)), time.Now()
+	used := make([]int64, len(groups))
+	began := time.Now()
 	for i, group := range groups {
 		used[i] = int64(group.CPUTime())
 	}
@@ -174,9 +178,11 @@ func (c Cgroup) remove() error {
 	}
 	for _, dir := range c.dirs() {
 		err := os.Remove(dir)
-		for deadline := time.Now().Add(10 * time.Second); errors.Is(err, syscall.EBUSY) && time.Now().Before(deadline); err = os.Remove(dir) {
+		deadline := time.Now().Add(10 * time.Second)
+		for errors.Is(err, syscall.EBUSY) && time.Now().Before(deadline) {
 			c.Signal(syscall.SIGKILL)
 			time.Sleep(5 * time.Millisecond)
+			err = os.Remove(dir)
 		}
 		errs = append(errs, err)
 	}

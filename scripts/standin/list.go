@@ -27,9 +27,11 @@ func (l *podList) set(uid string, spec []byte) {
 	if l.pods == nil {
 		l.pods = map[string][]byte{}
 	}
-	kind, object := "ADDED", spec
+	kind := "ADDED"
+	object := spec
 	if spec == nil {
-		kind, object = "DELETED", l.pods[uid]
+		kind = "DELETED"
+		object = l.pods[uid]
 		delete(l.pods, uid)
 	} else {
 		l.pods[uid] = spec
@@ -55,19 +57,22 @@ func (l *podList) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		l.watch(w, r)
 	default:
 		l.mutex.Lock()
-		version, items := len(l.events), slices.Collect(maps.Values(l.pods))
+		version := len(l.events)
+		items := slices.Collect(maps.Values(l.pods))
 		l.mutex.Unlock()
 		fmt.Fprintf(w, `{"metadata":{"resourceVersion":"%d"},"items":[%s]}`, version, bytes.Join(items, []byte(",")))
 	}
 }
 
 func (l *podList) watch(w http.ResponseWriter, r *http.Request) {
-	for sent, _ := strconv.Atoi(r.URL.Query().Get("resourceVersion")); r.Context().Err() == nil; {
+	sent, _ := strconv.Atoi(r.URL.Query().Get("resourceVersion"))
+	for r.Context().Err() == nil {
 		l.mutex.Lock()
 		if l.changed == nil {
 			l.changed = make(chan struct{})
 		}
-		events, changed := l.events[sent:], l.changed
+		events := l.events[sent:]
+		changed := l.changed
 		l.mutex.Unlock()
 		for _, event := range events {
 			fmt.Fprintln(w, event)

@@ -41,26 +41,38 @@ func New() (*Node, error) {
 		return nil, err
 	}
 	// Not named kubepods, so that an ebbd installed on this machine does not take it for kubelet's.
-	root := Cgroup{mounts, "/ebbd-scratch-" + randomHex(4)}
+	root := Cgroup{Mounts: mounts, Path: "/ebbd-scratch-" + randomHex(4)}
 	n := &Node{Root: root, BestEffort: root.Child("besteffort"), Burstable: root.Child("burstable")}
 	if err := root.Create(true); err != nil {
 		_ = root.remove() // whatever part of it was made
 		return nil, fmt.Errorf("make a scratch cgroup, which needs root and the cpu and memory controllers: %w", err)
 	}
 	n.server = httptest.NewServer(&n.list)
-	if n.Dir, err = os.MkdirTemp("", "ebbd-scratch-"); err == nil {
-		err = errors.Join(n.BestEffort.Create(true), n.Burstable.Create(true),
-			n.BestEffort.Write("cpu.shares", "cpu.weight", strconv.FormatInt(root.WeightOf(2), 10)),
-			os.MkdirAll(n.Dir+"/log/containers", 0o700), os.Mkdir(n.Dir+"/conf.d", 0o700),
-			os.WriteFile(n.Dir+"/ebbd.toml", fmt.Appendf(nil, `
-kubernetes = { kubeconfig = "none", kubelet_url = %q }
-node = { pods_cgroup = %q, kubelet_dir = %q, log_dir = %q }
-`, n.server.URL, root.Path, n.Dir, n.Dir+"/log"), 0o600))
-	}
-	if err != nil {
+	if err := n.populate(); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
 	return n, nil
+}
+
+// populate makes the QoS classes' groups, and the directory with ebbd's configuration.
+func (n *Node) populate() error {
+	dir, err := os.MkdirTemp("", "ebbd-scratch-")
+	if err != nil {
+		return err
+	}
+	n.Dir = dir
+	settings := fmt.Appendf(nil, `
+kubernetes = { kubeconfig = "none", kubelet_url = %q }
+node = { pods_cgroup = %q, kubelet_dir = %q, log_dir = %q }
+`, n.server.URL, n.Root.Path, dir, dir+"/log")
+	return errors.Join(
+		n.BestEffort.Create(true),
+		n.Burstable.Create(true),
+		n.BestEffort.Write("cpu.shares", "cpu.weight", strconv.FormatInt(n.Root.WeightOf(2), 10)),
+		os.MkdirAll(dir+"/log/containers", 0o700),
+		os.Mkdir(dir+"/conf.d", 0o700),
+		os.WriteFile(dir+"/ebbd.toml", settings, 0o600),
+	)
 }
 
 // Close ends the pods' processes and removes everything.
@@ -78,8 +90,8 @@ func (n *Node) Configure(toml string) error {
 // WatchSettings returns the settings with which ebbd watches the pods, as it would at an API server.
 func (n *Node) WatchSettings() (string, error) {
 	path := n.Dir + "/kubeconfig"
-	return fmt.Sprintf("kubernetes = { kubeconfig = %q, pod_source = 'api' }\n", path),
-		os.WriteFile(path, fmt.Appendf(nil, "clusters: [{cluster: {server: %q}}]", n.server.URL), 0o600)
+	err := os.WriteFile(path, fmt.Appendf(nil, "clusters: [{cluster: {server: %q}}]", n.server.URL), 0o600)
+	return fmt.Sprintf("kubernetes = { kubeconfig = %q, pod_source = 'api' }\n", path), err
 }
 
 // SetDown makes every new request fail, or work again.
@@ -87,7 +99,8 @@ func (n *Node) SetDown(down bool) { n.list.down.Store(down) }
 
 // Ebbd returns a call of the binary that concerns this node alone.
 func (n *Node) Ebbd(binary string, args ...string) *exec.Cmd {
-	if args = append(args, "--config", n.Dir+"/ebbd.toml", "--run-dir", n.Dir+"/run"); args[0] == "run" {
+	args = append(args, "--config", n.Dir+"/ebbd.toml", "--run-dir", n.Dir+"/run")
+	if args[0] == "run" {
 		args = append(args, "--state-dir", n.Dir+"/state")
 	}
 	command := exec.Command(binary, args...)
@@ -103,7 +116,9 @@ func Batch(millicores int, memory string) map[string]string {
 // AddPod does what kubelet does, in its order: list the pod, make its groups, link its log. A pod that asks for cpu
 // is Burstable.
 func (n *Node) AddPod(name string, resources map[string]string) (*Pod, error) {
-	uid, id, tier := randomHex(16), randomHex(32), n.BestEffort
+	uid := randomHex(16)
+	id := randomHex(32)
+	tier := n.BestEffort
 	if resources["cpu"] != "" {
 		tier = n.Burstable
 	}

@@ -27,9 +27,11 @@ import (
 
 func main() {
 	runtime.GOMAXPROCS(64) // scheduling is the kernel's job here, not Go's
-	stop, release := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	stop := make(chan os.Signal, 1)
+	release := make(chan os.Signal, 1)
 	signal.Notify(release, syscall.SIGUSR1)
-	if signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT); os.Getenv("STUBBORN") != "" {
+	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)
+	if os.Getenv("STUBBORN") != "" {
 		signal.Ignore(syscall.SIGTERM)
 	}
 	go func() {

@@ -54,7 +54,8 @@ func serve(threads int, work time.Duration, load, burstLoad float64, warmup, len
 				for at := syscall.NsecToTimespec(int64(due)); now(unix.CLOCK_MONOTONIC) < due; {
 					_, _, _ = syscall.RawSyscall6(syscall.SYS_CLOCK_NANOSLEEP, unix.CLOCK_MONOTONIC, unix.TIMER_ABSTIME, uintptr(unsafe.Pointer(&at)), 0, 0, 0)
 				}
-				if spin(work); due > start {
+				spin(work)
+				if due > start {
 					latencies[i] = append(latencies[i], now(unix.CLOCK_MONOTONIC)-due)
 				}
 			}
