@@ -45,8 +45,9 @@ demo: build
 	$(BUILD) -o bin/demo ./scripts/demo
 	bin/demo bin/ebbd
 
+# The race detector needs cgo. Through GOFLAGS it also reaches the daemon that the tests build.
 test:
-	$(GO) test ./...
+	$(if $(RACE),CGO_ENABLED=1 GOFLAGS="$$($(GO) env GOFLAGS) -race") $(GO) test ./...
 
 lint:
 	$(GO) vet -tags lab ./...
