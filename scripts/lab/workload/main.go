@@ -7,13 +7,14 @@
 //	workload hog MIB_PER_S MAX_MIB [AT_ONCE_MIB]
 //	                                  allocate and touch memory
 //	workload cache MIB                write a file, and keep reading it
+//	workload fill MIB                 append to a file in /scratch
+//	workload tables MIB               make the kernel hold page tables
 //
 // With STUBBORN set, it ignores SIGTERM. With HELD set, it waits for SIGUSR1 before it begins.
 package main
 
 import (
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"os/signal"
@@ -21,8 +22,6 @@ import (
 	"strconv"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 func main() {
@@ -47,6 +46,10 @@ func main() {
 			hog(int(arg(2)), int(arg(3)), int(arg(4)))
 		case "cache":
 			cache(int(arg(2)))
+		case "fill":
+			fill(int(arg(2)))
+		case "tables":
+			tables(int(arg(2)))
 		default:
 			return
 		}
@@ -87,30 +90,4 @@ func burn(threads int, length time.Duration) {
 		length = forever
 	}
 	time.Sleep(length)
-}
-
-func hog(mibPerSecond, maxMiB, atOnceMiB int) {
-	began := time.Now()
-	for held := range maxMiB {
-		time.Sleep(time.Until(began.Add(time.Duration(held-atOnceMiB) * time.Second / time.Duration(mibPerSecond))))
-		_, err := unix.Mmap(-1, 0, 1<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
-		check(err)
-	}
-	time.Sleep(forever)
-}
-
-func cache(mib int) {
-	file, err := os.Create("/cache")
-	check(err)
-	for block := make([]byte, 1<<20); mib > 0; mib-- {
-		_, err = file.Write(block)
-		check(err)
-		if mib%32 == 1 {
-			check(file.Sync())
-		}
-	}
-	for ; ; time.Sleep(time.Second) {
-		_, err = io.Copy(io.Discard, io.NewSectionReader(file, 0, 1<<62))
-		check(err)
-	}
 }
