@@ -145,6 +145,14 @@ func (r *rig) expectQuota(group standin.Cgroup, micros int64) {
 	r.expect(fmt.Sprint("a quota of ", micros), func() bool { return group.QuotaMicros() == micros })
 }
 
+func (r *rig) assertStockRoot() {
+	r.Helper()
+	assert.EqualValues(r, standin.Unlimited, r.BestEffort.QuotaMicros())
+	assert.EqualValues(r, standin.Unlimited, r.BestEffort.MemoryBytes())
+	assert.EqualValues(r, standin.Unlimited, r.BestEffort.SoftMemoryBytes())
+	assert.Equal(r, r.Root.CPUs(), r.BestEffort.CPUs())
+}
+
 const (
 	uncapped = "cpu.suppress = 'off'\n"
 	atFloor  = "cpu = { suppress = 'quota', threshold_percent = 0 }\n"
@@ -154,21 +162,30 @@ func TestLimitsOutlastACrashWithNoPodList(t *testing.T) {
 	r := newRig(t, atFloor)
 	r.start()
 	pod := r.add("job", standin.Batch(200, "64Mi"))
+	large := r.add("large", standin.Batch(900, "64Mi"))
 	r.expectQuota(pod.Container, 20_000)
-	r.expectQuota(r.BestEffort, 25_000)
+	r.expect("the large pod's limits", func() bool { return large.Container.MemoryBytes() == 64<<20 })
+	r.expectQuota(large.Cgroup, 25_000)
+	r.assertStockRoot()
 
 	r.SetDown(true)
 	r.stop(syscall.SIGKILL)
 	require.NoError(t, pod.Container.Write("cpu.cfs_quota_us", "cpu.max", "1000"))
 	r.start()
 	r.expectQuota(pod.Container, 20_000)
+	r.expectQuota(large.Cgroup, 25_000)
 	assert.Equal(t, "none", r.status().PodSource)
 
 	r.stop(syscall.SIGKILL)
 	r.run("restore", "--only=suppression")
-	assert.Equal(t, [2]int64{standin.Unlimited, 64 << 20}, [2]int64{r.BestEffort.QuotaMicros(), pod.Container.MemoryBytes()})
+	assert.EqualValues(t, 90_000, large.QuotaMicros())
+	assert.EqualValues(t, 90_000, large.Container.QuotaMicros())
+	assert.EqualValues(t, 64<<20, pod.Container.MemoryBytes())
 	r.run("restore")
-	assert.Equal(t, [3]int64{pod.WeightOf(2), standin.Unlimited, standin.Unlimited}, [3]int64{pod.Weight(), pod.Container.QuotaMicros(), pod.Container.MemoryBytes()})
+	assert.Equal(t, pod.WeightOf(2), pod.Weight())
+	assert.EqualValues(t, standin.Unlimited, large.QuotaMicros())
+	assert.EqualValues(t, standin.Unlimited, pod.Container.QuotaMicros())
+	assert.EqualValues(t, standin.Unlimited, pod.Container.MemoryBytes())
 	assert.NoFileExists(t, r.Dir+"/run/undo.jsonl")
 }
 
@@ -179,9 +196,10 @@ func TestTheCapGoesBelowQuotasThatAnotherAgentLeft(t *testing.T) {
 	_ = pod.Container.Write("cpu.cfs_burst_us", "cpu.max.burst", "90000") // where the kernel has it
 	r.SetDown(true)
 	r.start()
-	r.expectQuota(r.BestEffort, 25_000)
+	r.expectQuota(pod.Cgroup, 25_000)
+	r.assertStockRoot()
 	r.stop(syscall.SIGTERM)
-	assert.Equal(t, [2]int64{standin.Unlimited, 90_000}, [2]int64{r.BestEffort.QuotaMicros(), pod.Container.QuotaMicros()})
+	assert.EqualValues(t, 90_000, pod.Container.QuotaMicros())
 }
 
 func TestADryRunWritesNothing(t *testing.T) {
@@ -191,8 +209,10 @@ func TestADryRunWritesNothing(t *testing.T) {
 	r.expect("a plan", func() bool { return r.status().CPU.Budget == 250 && r.status().PodSource == "kubelet" })
 	assert.Contains(t, r.run("pods"), "default/job?[2J; ")
 	assert.True(t, json.Valid([]byte(r.run("explain", "--json"))))
+	r.assertStockRoot()
+	assert.EqualValues(t, standin.Unlimited, pod.QuotaMicros())
 	r.stop(syscall.SIGTERM)
-	assert.Equal(t, [2]int64{standin.Unlimited, standin.Unlimited}, [2]int64{r.BestEffort.QuotaMicros(), pod.MemoryBytes()})
+	assert.EqualValues(t, standin.Unlimited, pod.MemoryBytes())
 	assert.NoFileExists(t, r.Dir+"/run/undo.jsonl")
 }
 
@@ -234,6 +254,7 @@ func TestNestedGroupsMoveWithTheirContainer(t *testing.T) {
 	r.start()
 	r.expect("a narrower set", func() bool { return pod.Container.CPUs() != all })
 	assert.Equal(t, all, pod.CPUs(), "a narrowed parent would fail the runtime's writes")
+	r.assertStockRoot()
 	r.stop(syscall.SIGTERM)
 	assert.Equal(t, all, nested.CPUs())
 }

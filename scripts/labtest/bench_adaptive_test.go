@@ -19,7 +19,8 @@ func BenchmarkAdaptiveAnswer(b *testing.B) {
 	begin(b, "")
 	burner := start(b, greedy("burner"))
 	inPod := start(b, service("service", "pause")).container("main")
-	capped := func() bool { return bestEffort.QuotaMicros() != unlimited }
+	capped := func() bool { return burner.cgroup().QuotaMicros() < wholeNodeMicros }
+	floored := func() bool { return burner.cgroup().QuotaMicros() <= floorMicros }
 	restricted := func() bool { return capped() || burner.container("main").CPUs() != podsRoot.CPUs() }
 	// A new process has not learnt from the last spike to keep a restriction for longer.
 	calm := func() bool {
@@ -30,7 +31,7 @@ func BenchmarkAdaptiveAnswer(b *testing.B) {
 	}
 	onHost := hostService(b)
 	fmt.Println("batch capped after a spike in system.slice:", timeSpikes(b, 15, onHost, calm, capped))
-	fmt.Println("batch at its floor after such a spike:", timeSpikes(b, 5, onHost, calm, func() bool { return bestEffort.QuotaMicros() == floorMicros }))
+	fmt.Println("batch at its floor after such a spike:", timeSpikes(b, 5, onHost, calm, floored))
 	// The weights alone answer a spike in a pod, before any cap.
 	timeUntil(time.Now(), calm)
 	spike := inPod.Command("workload", "burn", fmt.Sprint(cpus), "1")

@@ -47,11 +47,17 @@ func BenchmarkBeside110Pods(b *testing.B) {
 		timeLimits(b, a)
 		timeRepair(b, a)
 	}
+	burner := start(b, greedy("burner").meta("labels", beLabel))
+	spiker := start(b, service("spiker", "pause").withRequest("100m"))
 	for _, a := range chosen(b, agent{name: "ebbd, quota", toml: "cpu.suppress = 'quota'"}, agent{name: "koordlet, cfsQuota", koordletMode: "cfsQuota"}) {
 		a.use(b)
-		fmt.Printf("%s\n  quota halved after a spike: %s\n", a.name, timeSpikes(b, 5, start(b, service(fmt.Sprint("spiker-", time.Now().Unix()), "pause").withRequest("100m")).container("main"), func() bool {
-			return bestEffort.QuotaMicros() > int64(40_000*cpus)
-		}, func() bool { return bestEffort.QuotaMicros() < int64(20_000*cpus) }))
+		capped := burner.cgroup()
+		if a.koordletMode != "" {
+			capped = bestEffort
+		}
+		calm := func() bool { return capped.QuotaMicros() > int64(40_000*cpus) }
+		halved := func() bool { return capped.QuotaMicros() < int64(20_000*cpus) }
+		fmt.Printf("%s\n  quota halved after a spike: %s\n", a.name, timeSpikes(b, 5, spiker.container("main"), calm, halved))
 	}
 }
 

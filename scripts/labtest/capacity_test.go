@@ -75,7 +75,7 @@ func TestHoldDrainAndStop(t *testing.T) {
 
 	sh(t, "ebbd hold; systemctl restart ebbd")
 	expectOffer(t, claimed)
-	expectCap(t, floorMicros)
+	expectFloor(t, p)
 	assert.Regexp(t, `Orders +hold`, sh(t, "ebbd status"))
 	// A restarted kubelet admits the running pods again, against the lowered figure.
 	sh(t, "systemctl restart kubelet")
@@ -83,7 +83,7 @@ func TestHoldDrainAndStop(t *testing.T) {
 	assert.Equal(t, "Running", p.refreshed(t).Status.Phase)
 	sh(t, "ebbd hold --for 2s")
 	expectRoom(t)
-	expectCap(t, unlimited)
+	expectNoCap(t, p, halfCPU.quota)
 
 	sh(t, "systemctl stop ebbd")
 	assert.Equal(t, claimed, node(t).Published())

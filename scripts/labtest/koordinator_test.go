@@ -44,7 +44,7 @@ func applySLO(t testing.TB, threshold string) {
 
 func TestKoordinatorSettings(t *testing.T) {
 	begin(t, standIn+"cpu.suppress = 'cpuset'")
-	start(t, halfCPUPod("batch", "pause"))
+	job := start(t, halfCPUPod("batch", "pause"))
 	eventually(t, func(c *check) { assert.Contains(c, problems(c), health.KoordinatorAPI) })
 	output, _ := try("ebbd doctor")
 	assert.Contains(t, output, "missing CRD: nodeslos.slo.koordinator.sh")
@@ -52,7 +52,7 @@ func TestKoordinatorSettings(t *testing.T) {
 
 	installKoordinator(t)
 	applySLO(t, "{enable: true, cpuSuppressPolicy: cfsQuota, cpuSuppressThresholdPercent: 1}")
-	expectCap(t, floorMicros)
+	expectFloor(t, job)
 	eventually(t, func(c *check) { assert.Empty(c, problems(c)) })
 	assert.Regexp(t, `cpu.suppress = "quota" +# NodeSLO`, sh(t, "ebbd config"))
 
@@ -61,11 +61,11 @@ func TestKoordinatorSettings(t *testing.T) {
 	assert.Contains(t, sh(t, "ebbd doctor"), "beClass.resctrlQOS, cpuBurstStrategy")
 
 	sh(t, "systemctl stop kube-apiserver ebbd; systemctl start ebbd")
-	expectCap(t, floorMicros)
+	expectFloor(t, job)
 	sh(t, "systemctl start kube-apiserver")
 	awaitAPI(t)
 	patch(t, sloPath, `{"spec":{"resourceUsedThresholdWithBE":{"enable":false}}}`)
-	expectCap(t, unlimited)
+	expectNoCap(t, job, halfCPU.quota)
 	assert.EqualValues(t, "off", status(t).CPU.Suppress)
 
 	victim := start(t, holder("victim", 100))
@@ -221,7 +221,7 @@ func TestTakesOverWhatKoordletLeft(t *testing.T) {
 	require.NoError(t, bursting.container("main").Write("cpu.cfs_burst_us", "cpu.max.burst", "50000"))
 
 	sh(t, "systemctl start ebbd")
-	expectCap(t, unlimited)
+	expectNoCap(t, job, halfCPU.quota)
 	expectHalfCPU(t, job)
 	assert.Equal(t, all, job.container("main").CPUs())
 	assert.Equal(t, "0", bursting.container("main").Read("cpu.cfs_burst_us", "cpu.max.burst"))
@@ -247,7 +247,7 @@ func TestSwapsWithTheRealKoordlet(t *testing.T) {
 		eventually(t, func(c *check) {
 			assert.Equal(c, "enforce", status(c).Mode)
 			assert.EqualValues(c, "quota", status(c).CPU.Suppress)
-			assert.InDelta(c, 55_000*cpus, bestEffort.QuotaMicros(), float64(10_000*cpus))
+			assertKoordinatorsBudget(c, job)
 			assert.Positive(c, job.container("main").QuotaMicros(), "koordlet lifts it in this mode")
 			assert.Empty(c, problems(c))
 		})

@@ -21,13 +21,10 @@ var halfCPU = limits{shares: 512, quota: 50_000, memory: 128 * mib}
 
 func halfCPUPod(name, args string) manifest { return simplePod(name, batch(500, "128Mi"), args) }
 
-// noCap keeps v1 from clamping the quotas that a test compares.
-const noCap = "cpu.suppress = 'off'\n"
-
-// hasHalfCPU allows for v1 clamping the quota to the cap.
+// hasHalfCPU allows for any share of a cap.
 func hasHalfCPU(group standin.Cgroup) bool {
 	want := halfCPU
-	want.quota = min(max(group.QuotaMicros(), floorMicros), halfCPU.quota)
+	want.quota = min(max(group.QuotaMicros(), leastMicros), halfCPU.quota)
 	return want.heldBy(group)
 }
 
@@ -59,7 +56,8 @@ func TestStockInstall(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	since := time.Now().Unix()
-	begin(t, noCap)
+	// On a small machine a pod without a memory limit would have a bound.
+	begin(t, noCap+"memory.protect = false")
 	sidecar := container("proxy", stringMap{"cpu": "200m", "memory": "64Mi"}, "pause")
 	sidecar["restartPolicy"] = "Always"
 	for _, m := range []manifest{

@@ -16,8 +16,8 @@ import (
 	"github.com/ebbd/ebbd/daemon/report"
 )
 
-// neverUncapped fails if the cap is seen to be off while the action runs.
-func neverUncapped(t *testing.T, action func()) {
+// neverUncapped fails if the pod is seen above the floor while the action runs.
+func neverUncapped(t *testing.T, p *pod, action func()) {
 	t.Helper()
 	done := make(chan struct{})
 	lifted := make(chan bool, 1)
@@ -28,7 +28,8 @@ func neverUncapped(t *testing.T, action func()) {
 				lifted <- seen
 				return
 			default:
-				seen = seen || bestEffort.QuotaMicros() != floorMicros
+				quota := p.cgroup().QuotaMicros()
+				seen = seen || quota == unlimited || quota > floorMicros
 			}
 		}
 	}()
@@ -42,16 +43,16 @@ func neverUncapped(t *testing.T, action func()) {
 func TestLifecycle(t *testing.T) {
 	begin(t, atFloor)
 	p := start(t, halfCPUPod("batch", "pause"))
-	expectCap(t, floorMicros)
+	expectFloor(t, p)
 	// Kubelet's update of each minute resets the cap under systemd for an instant, whatever ebbd does.
 	sh(t, "systemctl stop kubelet")
-	neverUncapped(t, func() { sh(t, "systemctl restart ebbd") })
-	neverUncapped(t, func() { require.NoError(t, syscall.Kill(mainPID(t, "ebbd"), syscall.SIGKILL)) })
+	neverUncapped(t, p, func() { sh(t, "systemctl restart ebbd") })
+	neverUncapped(t, p, func() { require.NoError(t, syscall.Kill(mainPID(t, "ebbd"), syscall.SIGKILL)) })
 	sh(t, "systemctl start kubelet")
 	before := mainPID(t, "ebbd")
 	sh(t, "dpkg -i /root/ebbd.deb")
 	assert.NotEqual(t, before, mainPID(t, "ebbd"))
-	expectCap(t, floorMicros)
+	expectFloor(t, p)
 
 	writeConfig(t, "[cpu]\nsuppres = 'off'")
 	_, err := try("systemctl reload ebbd")
@@ -59,22 +60,21 @@ func TestLifecycle(t *testing.T) {
 	eventually(t, func(c *check) {
 		assert.Contains(c, sh(c, "journalctl -u ebbd -n 10"), `/etc/ebbd/conf.d/test.toml: unknown key "cpu.suppres"; did you mean "cpu.suppress"?`)
 	})
-	assert.EqualValues(t, floorMicros, bestEffort.QuotaMicros())
+	assertHasTheCap(t, p, floorMillicores)
 
 	sh(t, "systemctl stop ebbd")
-	assert.EqualValues(t, unlimited, bestEffort.QuotaMicros())
-	assert.EqualValues(t, unlimited, bestEffort.MemoryBytes())
-	assert.True(t, halfCPU.heldBy(p.container("main")), "a stop leaves the pod's own limits")
+	assertStockRoot(t)
+	assert.True(t, halfCPU.heldBy(p.cgroup()) && halfCPU.heldBy(p.container("main")), "a stop leaves the pod's own limits")
 	sh(t, "ebbd restore") // with the configuration still broken
 	assert.True(t, stock.heldBy(p.cgroup()) && stock.heldBy(p.container("main")))
 
 	writeConfig(t, atFloor)
 	sh(t, "systemctl start ebbd")
-	expectCap(t, floorMicros)
+	expectFloor(t, p)
 	sh(t, "dpkg -r ebbd")
-	assert.EqualValues(t, unlimited, bestEffort.QuotaMicros())
+	assert.True(t, halfCPU.heldBy(p.cgroup()), "a removal lifts the cap")
 	sh(t, "dpkg -i /root/ebbd.deb")
-	expectCap(t, floorMicros)
+	expectFloor(t, p)
 }
 
 func TestObserveFromTheFirstInstall(t *testing.T) {
@@ -95,15 +95,15 @@ func TestObserveFromTheFirstInstall(t *testing.T) {
 	assert.NotContains(t, node(t).Metadata.Annotations, report.TopologyAnnotation)
 
 	reload(t, atFloor)
-	expectCap(t, floorMicros)
+	expectFloor(t, p)
 	reload(t, "mode = 'observe'\n"+atFloor)
-	expectCap(t, unlimited)
+	expectOwnQuota(t, p, halfCPU.quota)
 }
 
 func TestObservesBesideKoordlet(t *testing.T) {
 	begin(t, atFloor)
-	start(t, halfCPUPod("batch", "pause"))
-	expectCap(t, floorMicros)
+	p := start(t, halfCPUPod("batch", "pause"))
+	expectFloor(t, p)
 	sh(t, "cp /usr/local/bin/workload /opt/koordlet; systemd-run -q --collect -u impostor -p User=nobody /opt/koordlet pause")
 	time.Sleep(6 * time.Second)
 	assert.Equal(t, "enforce", status(t).Mode, "a process without privileges is no rival, whatever its name")
@@ -112,11 +112,11 @@ func TestObservesBesideKoordlet(t *testing.T) {
 	t.Cleanup(func() { _, _ = try("systemctl stop rival") })
 	eventually(t, func(c *check) { assert.Equal(c, []health.Code{health.Rival}, problems(c)) })
 	assert.Equal(t, "observe", status(t).Mode)
-	expectCap(t, unlimited)
+	expectOwnQuota(t, p, halfCPU.quota)
 	output, _ := try("ebbd doctor; echo not reached")
 	assert.Regexp(t, `error +rival agents +koordlet runs`, output)
 	sh(t, "systemctl stop rival")
-	expectCap(t, floorMicros)
+	expectFloor(t, p)
 }
 
 func TestCredentialPluginRunsInsideTheUnit(t *testing.T) {

@@ -19,44 +19,37 @@ import (
 	"github.com/ebbd/ebbd/topology"
 )
 
-const (
-	floorMicros = 25_000
-	// atFloor leaves batch no budget, without the load that would slow an emulated machine to a halt.
-	atFloor = "cpu.suppress = 'quota'\ncpu.threshold_percent = 0\n"
-)
-
 var cpus = runtime.NumCPU()
 
 // greedy may use the whole node, and keeps as many threads busy as the host under the lab has CPUs.
 func greedy(name string) manifest { return simplePod(name, batch(1000*cpus, "256Mi"), "burn 2") }
 
-func expectCap(t testing.TB, micros int64) {
-	t.Helper()
-	eventually(t, func(c *check) { assert.Equal(c, micros, bestEffort.QuotaMicros()) })
-}
+// steady may use the whole node, and uses 400 millicores: more than the floor, but too little to load the lab's host.
+func steady(name string) manifest { return simplePod(name, batch(1000*cpus, "256Mi"), steadyWork) }
 
-func cpusOf(t require.TestingT, group standin.Cgroup) topology.CPUSet {
-	set, err := topology.ParseCPUSet(group.CPUs())
-	require.NoError(t, err)
-	return set
-}
+const steadyWork = "serve 1 1000 0.4 0 600"
+
+// wholeNodeMicros is the own quota of a greedy or steady pod.
+var wholeNodeMicros = int64(1000 * cpus * microsPerMillicore)
 
 func TestQuotaFollowsTheBudget(t *testing.T) {
 	begin(t, "cpu.suppress = 'quota'")
-	assert.EqualValues(t, unlimited, bestEffort.QuotaMicros())
+	assertStockRoot(t)
 	small := start(t, simplePod("small", batch(200, "64Mi"), "pause"))
-	start(t, simplePod("large", batch(1000*cpus, "64Mi"), "pause"))
+	quiet := start(t, halfCPUPod("quiet", "pause"))
+	large := start(t, steady("large"))
 	roomy := func(c *check) {
-		assert.InDelta(c, 55_000*cpus, bestEffort.QuotaMicros(), float64(10_000*cpus), "65% of an idle node, less the host's use")
+		assertKoordinatorsBudget(c, large)
+		assert.EqualValues(c, floorMicros, quiet.cgroup().QuotaMicros())
 	}
 	eventually(t, roomy)
 
 	// Suppression needs nothing but the node, even in a process that has never seen a pod list.
 	sh(t, "systemctl stop kubelet kube-apiserver; systemctl restart ebbd")
 	stop := hostBurner(t, cpus)
-	expectCap(t, floorMicros)
+	expectFloor(t, large)
 	sh(t, "systemctl daemon-reload")
-	expectCap(t, floorMicros)
+	expectFloor(t, large)
 	expectLimits(t, small.container("main"), limits{shares: 204, quota: 20_000, memory: 64 * mib})
 	stop()
 	eventually(t, roomy)
@@ -66,10 +59,10 @@ func TestPodsStartAtTheFloor(t *testing.T) {
 	begin(t, atFloor)
 	proxy := start(t, simplePod("proxy", nil, "pause").spec("priorityClassName", "system-node-critical"))
 	expectLimits(t, proxy.cgroup(), limits{shares: 262144, quota: unlimited, memory: unlimited})
-	expectCap(t, unlimited)
+	expectNoCap(t, proxy, unlimited)
 
 	burner := start(t, greedy("burner"))
-	eventually(t, func(c *check) { assert.InDelta(c, floorMicros+10_000, bestEffort.QuotaMicros(), float64(1000*cpus)) })
+	expectFloor(t, burner)
 	// The sidecar's own quota is above the cap, which v1 would refuse if the pod's were not.
 	sidecar := container("proxy", stringMap{"cpu": "400m", "memory": "64Mi"}, "pause")
 	sidecar["restartPolicy"] = "Always"
@@ -107,6 +100,7 @@ func TestCPUSetMode(t *testing.T) {
 		eventually(t, func(c *check) {
 			assert.Equal(c, want.String(), first.container("main").CPUs())
 			assert.Equal(c, want.String(), second.container("main").CPUs())
+			assertStockRoot(c)
 		})
 	}
 	everywhere(lastCore)
@@ -166,7 +160,7 @@ func TestAdaptiveRestrictsOnlyWhenNeeded(t *testing.T) {
 	burner := start(t, greedy("burner"))
 	free := func(c *check) {
 		assert.Equal(c, policy.BoundNothing, status(c).CPU.Bound)
-		assert.EqualValues(c, unlimited, bestEffort.QuotaMicros())
+		assert.Equal(c, wholeNodeMicros, quotaOver(burner.container("main")))
 		assert.Equal(c, cpus, cpusOf(c, burner.container("main")).Len())
 	}
 	eventually(t, free)
@@ -175,6 +169,8 @@ func TestAdaptiveRestrictsOnlyWhenNeeded(t *testing.T) {
 		stop := hostBurner(t, cpus)
 		eventually(t, func(c *check) {
 			assert.Less(c, standin.Millicores(time.Second, burner.cgroup())[0], int64(400), settings)
+			assert.Less(c, burner.cgroup().QuotaMicros(), wholeNodeMicros, settings)
+			assertStockRoot(c)
 		})
 		stop()
 		eventually(t, free)

@@ -78,6 +78,12 @@ func (c Cgroup) QuotaMicros() int64 { return c.number("cpu.cfs_quota_us", "cpu.m
 // MemoryBytes is the memory limit.
 func (c Cgroup) MemoryBytes() int64 { return c.number("memory.limit_in_bytes", "memory.max") }
 
+// SoftMemoryBytes is the limit above which the group is the first to lose memory.
+func (c Cgroup) SoftMemoryBytes() int64 { return c.number("memory.soft_limit_in_bytes", "memory.high") }
+
+// PeakBytes is the most memory that was ever in use.
+func (c Cgroup) PeakBytes() int64 { return c.number("memory.max_usage_in_bytes", "memory.peak") }
+
 // UsedBytes is the memory in use, page cache included.
 func (c Cgroup) UsedBytes() int64 { return c.number("memory.usage_in_bytes", "memory.current") }
 
@@ -160,13 +166,21 @@ func (c Cgroup) controllers() string {
 	return "+cpu +memory"
 }
 
-// Signal signals the group's processes.
-func (c Cgroup) Signal(signal syscall.Signal) {
+// Processes lists the group's own processes.
+func (c Cgroup) Processes() (pids []int) {
 	text, _ := os.ReadFile(c.dirs()[0] + "/cgroup.procs")
 	for field := range strings.FieldsSeq(string(text)) {
 		if pid, _ := strconv.Atoi(field); pid > 0 {
-			_ = syscall.Kill(pid, signal) // it may have ended
+			pids = append(pids, pid)
 		}
+	}
+	return pids
+}
+
+// Signal signals the group's processes.
+func (c Cgroup) Signal(signal syscall.Signal) {
+	for _, pid := range c.Processes() {
+		_ = syscall.Kill(pid, signal) // it may have ended
 	}
 }
 
