@@ -5,7 +5,6 @@ package labtest
 import (
 	"fmt"
 	"os/exec"
-	"syscall"
 	"testing"
 	"time"
 
@@ -14,22 +13,8 @@ import (
 	"github.com/ebbd/ebbd/scripts/standin"
 )
 
-// BenchmarkScale runs the installed binary on real cgroups, with a stand-in for the API server.
 func BenchmarkScale(b *testing.B) {
-	sh(b, "systemctl stop ebbd")
-	node, err := standin.New()
-	require.NoError(b, err)
-	defer func() { require.NoError(b, node.Close()) }()
-	settings, err := node.WatchSettings()
-	require.NoError(b, err)
-	require.NoError(b, node.Configure(settings))
-	daemon := node.Ebbd("ebbd", "run")
-	require.NoError(b, daemon.Start())
-	defer func() {
-		require.NoError(b, daemon.Process.Signal(syscall.SIGTERM))
-		_ = daemon.Wait()
-	}()
-	pid := daemon.Process.Pid
+	node, pid := runOnStandIn(b, "")
 	have := 0
 	add := func(name string, resources stringMap) *standin.Pod {
 		p, err := node.AddPod(name, resources)

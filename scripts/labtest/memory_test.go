@@ -35,7 +35,7 @@ func shrinkPodsRoot(t testing.TB) {
 
 // holder is a batch pod that holds memory, and requests 512 MiB.
 func holder(name string, heldMiB int) manifest {
-	return simplePod(name, batch(1000, "512Mi"), fmt.Sprint("hog 2000 ", heldMiB))
+	return simplePod(name, batch(1000, "512Mi"), holding(heldMiB))
 }
 
 func awaitUse(t testing.TB, group standin.Cgroup, usedMiB int) {
@@ -90,6 +90,31 @@ func TestEviction(t *testing.T) {
 	assert.Contains(t, sh(t, "ebbd explain budgeted"), "disruption budget")
 }
 
+func TestAStuckVictimIsPassedOver(t *testing.T) {
+	const stuck health.Code = "eviction-stuck"
+	shrinkPodsRoot(t)
+	begin(t, evicting)
+	// The larger one is the first choice.
+	pods := startAll(t, holder("first", 400), holder("second", 300), service("service", holding(1200)))
+	awaitUse(t, podsRoot, 1900)
+	// Without kubelet the API server accepts an eviction, and nothing ends the pod.
+	sh(t, "systemctl stop kubelet")
+	grow(t, pods["service"], int(headroomMiB())-evictionLineMiB+100)
+
+	eventually(t, func(c *check) { assert.True(c, pods["first"].evicted()) })
+	assert.Never(t, pods["second"].evicted, 3*time.Second, 100*time.Millisecond, "the first one's memory should count as returning")
+	assert.NotContains(t, problems(t), stuck)
+	eventually(t, func(c *check) {
+		assert.Contains(c, problems(c), stuck)
+		assert.True(c, pods["second"].evicted())
+		assert.EqualValues(c, 2, status(c).Evictions.Accepted, "each is evicted once")
+	})
+
+	sh(t, "systemctl start kubelet")
+	eventually(t, func(c *check) { assert.NotContains(c, problems(c), stuck) })
+	assertAlive(t, pods["service"])
+}
+
 func TestBatchGivesUpItsCacheFirst(t *testing.T) {
 	shrinkPodsRoot(t)
 	begin(t, evicting)
@@ -98,12 +123,11 @@ func TestBatchGivesUpItsCacheFirst(t *testing.T) {
 	grower := start(t, service("service", "pause"))
 	grow(t, grower, 1800)
 	awaitUse(t, grower.cgroup(), 1800)
-	eventually(t, func(c *check) { assert.Less(c, bestEffort.UsedBytes(), int64(800*mib)) })
+	eventually(t, func(c *check) { assert.Less(c, reader.cgroup().UsedBytes(), int64(800*mib)) })
 	assert.False(t, reader.evicted())
 	assert.Zero(t, reader.refreshed(t).Status.ContainerStatuses[0].RestartCount)
-	if podsRoot.Mounts.V2 {
-		assert.Contains(t, bestEffort.Read("", "io.weight")+"\n", "default 1\n")
-	}
+	assert.Equal(t, byVersion("", "default 1"), ioWeight(reader.cgroup()))
+	assertStockRoot(t)
 }
 
 func TestTheBoundHoldsWithoutTheAPI(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -98,8 +99,10 @@ func within(t testing.TB, patience time.Duration, condition func(*check)) {
 	require.EventuallyWithT(t, condition, patience, slow(50*time.Millisecond))
 }
 
-func status(t require.TestingT) control.Status {
-	status, err := control.Ask[control.Status](control.DefaultRunDir, control.Request{Verb: "status"})
+func status(t require.TestingT) control.Status { return statusIn(t, control.DefaultRunDir) }
+
+func statusIn(t require.TestingT, runDir string) control.Status {
+	status, err := control.Ask[control.Status](runDir, control.Request{Verb: "status"})
 	require.NoError(t, err)
 	return status
 }
@@ -138,6 +141,24 @@ func begin(t testing.TB, toml string) {
 		sh(t, "ebbd restore; kubectl annotate node lab ebbd/order- ebbd/batch-capacity-; lab-ready")
 	})
 	eventually(t, func(c *check) { assert.NotEqual(c, "none", status(c).PodSource) })
+}
+
+// runOnStandIn runs the installed binary on scratch cgroups, with a stand-in for the API server.
+func runOnStandIn(t testing.TB, toml string) (node *standin.Node, pid int) {
+	sh(t, "systemctl stop ebbd")
+	node, err := standin.New()
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, node.Close()) })
+	watch, err := node.WatchSettings()
+	require.NoError(t, err)
+	require.NoError(t, node.Configure(watch+toml))
+	daemon := node.Ebbd("ebbd", "run")
+	require.NoError(t, daemon.Start())
+	t.Cleanup(func() {
+		require.NoError(t, daemon.Process.Signal(syscall.SIGTERM))
+		_ = daemon.Wait()
+	})
+	return node, daemon.Process.Pid
 }
 
 func awaitAPI(t testing.TB) {

@@ -108,6 +108,20 @@ func start(t testing.TB, m manifest) *pod {
 	return running(t, create(t, m).Metadata.Name)
 }
 
+// startAll starts pods side by side, and returns them by name.
+func startAll(t testing.TB, manifests ...manifest) map[string]*pod {
+	t.Helper()
+	pods := map[string]*pod{}
+	for _, m := range manifests {
+		p := create(t, m)
+		pods[p.Metadata.Name] = p
+	}
+	for name := range pods {
+		pods[name] = running(t, name)
+	}
+	return pods
+}
+
 func running(t testing.TB, name string) (found *pod) {
 	t.Helper()
 	eventually(t, func(c *check) {
