@@ -26,7 +26,7 @@ import (
 	"github.com/ebbd/ebbd/scripts/standin"
 )
 
-const soakBase = "metrics.address = '127.0.0.1:9731'\nreport.topology = true\nreport.condition = true\n"
+const soakBase = withMetrics + "report.topology = true\nreport.condition = true\n"
 
 var soakSettings = []string{"", "cpu.idle = 'always'", "cpu.suppress = 'quota'\ncpu.threshold_percent = 30", "cpu.suppress = 'cpuset'\ncpu.threshold_percent = 0", "cpu.tolerated_wait = '100us'"}
 
@@ -36,6 +36,8 @@ type soak struct {
 	mutex  sync.Mutex
 	live   []*pod
 	made   int
+
+	downgraded sync.Mutex // held while the released build, which restricts the BestEffort root, is installed
 }
 
 type fault struct {
@@ -60,7 +62,7 @@ func (s *soak) faults() []fault {
 		{name: "kill ebbd", weight: 3, replaces: true, inject: func() { signal(syscall.SIGKILL) }},
 		{name: "restart ebbd", weight: 3, replaces: true, inject: restart("ebbd")},
 		{name: "freeze ebbd", weight: 2, replaces: true, inject: func() { frozen(func() { time.Sleep(time.Duration(s.random.IntN(3500)) * time.Millisecond) }) }},
-		{name: "upgrade or downgrade", weight: 2, replaces: true, inject: func() { sh(s, "dpkg -i /root/%s.deb", []string{"ebbd", "newer"}[s.random.IntN(2)]) }},
+		{name: "downgrade and upgrade", weight: 2, replaces: true, inject: s.downgradeAndUpgrade},
 		{name: "restart kubelet", weight: 2, inject: restart("kubelet")},
 		{name: "restart containerd", weight: 1, inject: restart("containerd")},
 		{name: "restart the API server", weight: 1, inject: restart("kube-apiserver")},
@@ -85,6 +87,15 @@ func (s *soak) faults() []fault {
 	return faults
 }
 
+func (s *soak) downgradeAndUpgrade() {
+	s.downgraded.Lock()
+	defer s.downgraded.Unlock()
+	downgrade(s)
+	eventually(s, func(c *check) { assert.NotEqualValues(c, unlimited, bestEffort.MemoryBytes(), "the release's bound") })
+	upgrade(s)
+	eventually(s, func(c *check) { assertStockRoot(c) })
+}
+
 // flood alternates between two files, because inotify merges repeated events.
 func (s *soak) flood() {
 	most, err := strconv.Atoi(sh(s, "cat /proc/sys/fs/inotify/max_queued_events"))
@@ -101,7 +112,6 @@ func TestSoak(t *testing.T) {
 	seed := setting("SEED", 1)
 	s := &soak{T: t, random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	begin(t, soakBase)
-	sh(t, "rm -rf /root/newer; dpkg-deb -R /root/ebbd.deb /root/newer; sed -i 's/^Version: .*/&.1/' /root/newer/DEBIAN/control; dpkg-deb -Znone -b /root/newer")
 	t.Cleanup(func() {
 		sh(t, "for file in /sys/devices/system/cpu/cpu[1-9]/online; do grep -q 1 $file || echo 1 >$file; done")
 	})
@@ -112,6 +122,9 @@ func TestSoak(t *testing.T) {
 		work = "pause"
 	}
 	resident := start(t, halfCPUPod("resident", work))
+
+	// A short schedule may not have this fault.
+	s.downgradeAndUpgrade()
 
 	ctx, cancel := context.WithCancel(background)
 	var workers sync.WaitGroup
@@ -146,6 +159,7 @@ func TestSoak(t *testing.T) {
 	s.expectNoLeak(before)
 
 	sh(t, "systemctl stop ebbd; ebbd restore; dpkg -P ebbd; test ! -e /run/ebbd -a ! -e /var/lib/ebbd")
+	assert.Empty(t, restrictionsOver(resident.container("main")))
 	for _, group := range append(resident.cgroup().Children(), resident.cgroup(), bestEffort) {
 		assert.True(t, stock.heldBy(group), group.Path)
 		assert.Equal(t, podsRoot.CPUs(), group.CPUs(), group.Path)
@@ -220,10 +234,17 @@ func (s *soak) guard(ctx context.Context, protected *pod) {
 		return fmt.Sprint(protected.cgroup().Weight(), protected.cgroup().QuotaMicros(), protected.cgroup().MemoryBytes(),
 			main.QuotaMicros(), main.MemoryBytes(), main.Read("cpuset.cpus", "cpuset.cpus"))
 	}
+	// The effective CPUs would change when one is taken offline.
+	describeRoot := func() string {
+		return fmt.Sprint(bestEffort.QuotaMicros(), bestEffort.MemoryBytes(), bestEffort.SoftMemoryBytes(),
+			strings.Fields(bestEffort.Read("cpuset.cpus", "cpuset.cpus")))
+	}
+	stockRoot := fmt.Sprint(unlimited, unlimited, unlimited, strings.Fields(byVersion(podsRoot.CPUs(), "")))
 	for original := describe(); ctx.Err() == nil && !s.Failed(); time.Sleep(slow(25 * time.Millisecond)) {
 		assert.Equal(s, original, describe(), "a service's cgroup was changed")
-		if quota := bestEffort.QuotaMicros(); quota != unlimited {
-			assert.GreaterOrEqual(s, quota, int64(floorMicros), "batch is below its floor")
+		if s.downgraded.TryLock() {
+			assert.Equal(s, stockRoot, describeRoot(), "the BestEffort root was restricted")
+			s.downgraded.Unlock()
 		}
 	}
 }
@@ -234,6 +255,7 @@ func (s *soak) expectRecovery(after string) {
 	awaitAPI(s)
 	awaitKubelet(s)
 	eventually(s, func(c *check) { assert.NotEqual(c, "none", status(c).PodSource, after) })
+	assert.GreaterOrEqual(s, int64(status(s).CPU.Cap), int64(floorMillicores), "batch is below its floor after %s", after)
 	s.mutex.Lock()
 	groups := map[*pod][]standin.Cgroup{}
 	for _, p := range s.live {
