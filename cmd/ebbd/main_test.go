@@ -51,29 +51,31 @@ func TestExitCodes(t *testing.T) {
 		code           int
 		stdout, stderr string
 	}{
-		{"version", 0, "ebbd devel", ""},
-		{"topology --json", 0, `{"cpus":[{"cpu":`, ""},
-		{"check --config DIR/good.toml", 0, "valid", ""},
-		{"config --config DIR/good.toml", 0, `cpu.suppress = "adaptive"`, ""},
-		{"restore --config DIR/bad.toml", 0, "values: 0.", ""},
-		{"check --config DIR/bad.toml", 1, "", `did you mean "mode"?`},
-		{"check --json --config DIR/bad.toml", 1, `"valid":false`, ""},
-		{"run --config DIR/bad.toml", 1, "", "bad.toml"},
-		{"topology --sysfs DIR", 1, "", "cpu/online"},
-		{"status", 1, "", "ebbd is not running"},
-		{"stauts", 2, "", "status"},
-		{"status extra", 2, "", "--help"},
-		{"hold --for 30", 2, "", "missing unit"},
-		{"restore --only=some", 2, "", "idle, suppression or all"},
+		{args: "version", code: 0, stdout: "ebbd devel"},
+		{args: "topology --json", code: 0, stdout: `{"cpus":[{"cpu":`},
+		{args: "check --config DIR/good.toml", code: 0, stdout: "valid"},
+		{args: "config --config DIR/good.toml", code: 0, stdout: `cpu.suppress = "adaptive"`},
+		{args: "restore --config DIR/bad.toml", code: 0, stdout: "values: 0."},
+		{args: "check --config DIR/bad.toml", code: 1, stderr: `did you mean "mode"?`},
+		{args: "check --json --config DIR/bad.toml", code: 1, stdout: `"valid":false`},
+		{args: "run --config DIR/bad.toml", code: 1, stderr: "bad.toml"},
+		{args: "topology --sysfs DIR", code: 1, stderr: "cpu/online"},
+		{args: "status", code: 1, stderr: "ebbd is not running"},
+		{args: "stauts", code: 2, stderr: "status"},
+		{args: "status extra", code: 2, stderr: "--help"},
+		{args: "hold --for 30", code: 2, stderr: "missing unit"},
+		{args: "restore --only=some", code: 2, stderr: "idle, suppression or all"},
 	} {
 		var stdout, stderr bytes.Buffer
 		command := exec.Command(binary, strings.Fields(strings.ReplaceAll(test.args+" --run-dir DIR", "DIR", dir))...)
-		command.Stdout, command.Stderr = &stdout, &stderr
+		command.Stdout = &stdout
+		command.Stderr = &stderr
 		_ = command.Run()
 		assert.Equal(t, test.code, command.ProcessState.ExitCode(), test.args)
 		assert.Contains(t, stdout.String(), test.stdout, test.args)
 		assert.Contains(t, stderr.String(), test.stderr, test.args)
-		assert.Equal(t, [2]bool{test.stdout == "", test.stderr == ""}, [2]bool{stdout.Len() == 0, stderr.Len() == 0}, test.args)
+		assert.Equal(t, test.stdout == "", stdout.Len() == 0, test.args)
+		assert.Equal(t, test.stderr == "", stderr.Len() == 0, test.args)
 	}
 }
 
@@ -109,7 +111,8 @@ func (r *rig) start(args ...string) {
 
 func (r *rig) stop(signal syscall.Signal) {
 	require.NoError(r, r.daemon.Process.Signal(signal))
-	if err := r.daemon.Wait(); signal != syscall.SIGKILL {
+	err := r.daemon.Wait()
+	if signal != syscall.SIGKILL {
 		require.NoError(r, err)
 	}
 	r.daemon = nil
@@ -142,6 +145,14 @@ func (r *rig) expectQuota(group standin.Cgroup, micros int64) {
 	r.expect(fmt.Sprint("a quota of ", micros), func() bool { return group.QuotaMicros() == micros })
 }
 
+func (r *rig) assertStockRoot() {
+	r.Helper()
+	assert.EqualValues(r, standin.Unlimited, r.BestEffort.QuotaMicros())
+	assert.EqualValues(r, standin.Unlimited, r.BestEffort.MemoryBytes())
+	assert.EqualValues(r, standin.Unlimited, r.BestEffort.SoftMemoryBytes())
+	assert.Equal(r, r.Root.CPUs(), r.BestEffort.CPUs())
+}
+
 const (
 	uncapped = "cpu.suppress = 'off'\n"
 	atFloor  = "cpu = { suppress = 'quota', threshold_percent = 0 }\n"
@@ -151,21 +162,30 @@ func TestLimitsOutlastACrashWithNoPodList(t *testing.T) {
 	r := newRig(t, atFloor)
 	r.start()
 	pod := r.add("job", standin.Batch(200, "64Mi"))
+	large := r.add("large", standin.Batch(900, "64Mi"))
 	r.expectQuota(pod.Container, 20_000)
-	r.expectQuota(r.BestEffort, 25_000)
+	r.expect("the large pod's limits", func() bool { return large.Container.MemoryBytes() == 64<<20 })
+	r.expectQuota(large.Cgroup, 25_000)
+	r.assertStockRoot()
 
 	r.SetDown(true)
 	r.stop(syscall.SIGKILL)
 	require.NoError(t, pod.Container.Write("cpu.cfs_quota_us", "cpu.max", "1000"))
 	r.start()
 	r.expectQuota(pod.Container, 20_000)
+	r.expectQuota(large.Cgroup, 25_000)
 	assert.Equal(t, "none", r.status().PodSource)
 
 	r.stop(syscall.SIGKILL)
 	r.run("restore", "--only=suppression")
-	assert.Equal(t, [2]int64{standin.Unlimited, 64 << 20}, [2]int64{r.BestEffort.QuotaMicros(), pod.Container.MemoryBytes()})
+	assert.EqualValues(t, 90_000, large.QuotaMicros())
+	assert.EqualValues(t, 90_000, large.Container.QuotaMicros())
+	assert.EqualValues(t, 64<<20, pod.Container.MemoryBytes())
 	r.run("restore")
-	assert.Equal(t, [3]int64{pod.WeightOf(2), standin.Unlimited, standin.Unlimited}, [3]int64{pod.Weight(), pod.Container.QuotaMicros(), pod.Container.MemoryBytes()})
+	assert.Equal(t, pod.WeightOf(2), pod.Weight())
+	assert.EqualValues(t, standin.Unlimited, large.QuotaMicros())
+	assert.EqualValues(t, standin.Unlimited, pod.Container.QuotaMicros())
+	assert.EqualValues(t, standin.Unlimited, pod.Container.MemoryBytes())
 	assert.NoFileExists(t, r.Dir+"/run/undo.jsonl")
 }
 
@@ -176,9 +196,10 @@ func TestTheCapGoesBelowQuotasThatAnotherAgentLeft(t *testing.T) {
 	_ = pod.Container.Write("cpu.cfs_burst_us", "cpu.max.burst", "90000") // where the kernel has it
 	r.SetDown(true)
 	r.start()
-	r.expectQuota(r.BestEffort, 25_000)
+	r.expectQuota(pod.Cgroup, 25_000)
+	r.assertStockRoot()
 	r.stop(syscall.SIGTERM)
-	assert.Equal(t, [2]int64{standin.Unlimited, 90_000}, [2]int64{r.BestEffort.QuotaMicros(), pod.Container.QuotaMicros()})
+	assert.EqualValues(t, 90_000, pod.Container.QuotaMicros())
 }
 
 func TestADryRunWritesNothing(t *testing.T) {
@@ -188,8 +209,10 @@ func TestADryRunWritesNothing(t *testing.T) {
 	r.expect("a plan", func() bool { return r.status().CPU.Budget == 250 && r.status().PodSource == "kubelet" })
 	assert.Contains(t, r.run("pods"), "default/job?[2J; ")
 	assert.True(t, json.Valid([]byte(r.run("explain", "--json"))))
+	r.assertStockRoot()
+	assert.EqualValues(t, standin.Unlimited, pod.QuotaMicros())
 	r.stop(syscall.SIGTERM)
-	assert.Equal(t, [2]int64{standin.Unlimited, standin.Unlimited}, [2]int64{r.BestEffort.QuotaMicros(), pod.MemoryBytes()})
+	assert.EqualValues(t, standin.Unlimited, pod.MemoryBytes())
 	assert.NoFileExists(t, r.Dir+"/run/undo.jsonl")
 }
 
@@ -231,6 +254,7 @@ func TestNestedGroupsMoveWithTheirContainer(t *testing.T) {
 	r.start()
 	r.expect("a narrower set", func() bool { return pod.Container.CPUs() != all })
 	assert.Equal(t, all, pod.CPUs(), "a narrowed parent would fail the runtime's writes")
+	r.assertStockRoot()
 	r.stop(syscall.SIGTERM)
 	assert.Equal(t, all, nested.CPUs())
 }

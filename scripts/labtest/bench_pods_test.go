@@ -47,17 +47,24 @@ func BenchmarkBeside110Pods(b *testing.B) {
 		timeLimits(b, a)
 		timeRepair(b, a)
 	}
+	burner := start(b, greedy("burner").meta("labels", beLabel))
+	spiker := start(b, service("spiker", "pause").withRequest("100m"))
 	for _, a := range chosen(b, agent{name: "ebbd, quota", toml: "cpu.suppress = 'quota'"}, agent{name: "koordlet, cfsQuota", koordletMode: "cfsQuota"}) {
 		a.use(b)
-		fmt.Printf("%s\n  quota halved after a spike: %s\n", a.name, timeSpikes(b, 5, start(b, service(fmt.Sprint("spiker-", time.Now().Unix()), "pause").withRequest("100m")).container("main"), func() bool {
-			return bestEffort.QuotaMicros() > int64(40_000*cpus)
-		}, func() bool { return bestEffort.QuotaMicros() < int64(20_000*cpus) }))
+		capped := burner.cgroup()
+		if a.koordletMode != "" {
+			capped = bestEffort
+		}
+		calm := func() bool { return capped.QuotaMicros() > int64(40_000*cpus) }
+		halved := func() bool { return capped.QuotaMicros() < int64(20_000*cpus) }
+		fmt.Printf("%s\n  quota halved after a spike: %s\n", a.name, timeSpikes(b, 5, spiker.container("main"), calm, halved))
 	}
 }
 
 // timeLimits follows each new pod until all three of its limits, and its container's, have held for a second.
 func timeLimits(b *testing.B, a agent) {
-	count, patience := 12, 12*time.Second
+	count := 12
+	patience := 12 * time.Second
 	if a.koordletMode != "" {
 		count = 3
 	}
@@ -71,8 +78,11 @@ func timeLimits(b *testing.B, a agent) {
 		var born, podWrong, containerWrong time.Time
 		for born.IsZero() || (time.Since(born) < patience && min(time.Since(podWrong), time.Since(containerWrong)) < time.Second) {
 			for _, child := range p.cgroup().Children() {
-				if sandbox = cmp.Or(sandbox, child.Path); child.Path != sandbox && born.IsZero() {
-					main, born, containerWrong = child, time.Now(), time.Now()
+				sandbox = cmp.Or(sandbox, child.Path)
+				if child.Path != sandbox && born.IsZero() {
+					main = child
+					born = time.Now()
+					containerWrong = time.Now()
 				}
 			}
 			if !hasHalfCPU(p.cgroup()) {
@@ -83,7 +93,8 @@ func timeLimits(b *testing.B, a agent) {
 			}
 			time.Sleep(500 * time.Microsecond)
 		}
-		if containerTimes = append(containerTimes, containerWrong.Sub(born)); podWrong.Before(born) {
+		containerTimes = append(containerTimes, containerWrong.Sub(born))
+		if podWrong.Before(born) {
 			podsInTime++
 		}
 		remove(b, p)
@@ -93,7 +104,8 @@ func timeLimits(b *testing.B, a agent) {
 }
 
 func timeRepair(b *testing.B, a agent) {
-	group, count := running(b, "batch-0").cgroup(), 21
+	group := running(b, "batch-0").cgroup()
+	count := 21
 	if a.koordletMode != "" {
 		count = 1 // each takes up to a minute
 	}

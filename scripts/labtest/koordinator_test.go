@@ -44,7 +44,7 @@ func applySLO(t testing.TB, threshold string) {
 
 func TestKoordinatorSettings(t *testing.T) {
 	begin(t, standIn+"cpu.suppress = 'cpuset'")
-	start(t, halfCPUPod("batch", "pause"))
+	job := start(t, halfCPUPod("batch", "pause"))
 	eventually(t, func(c *check) { assert.Contains(c, problems(c), health.KoordinatorAPI) })
 	output, _ := try("ebbd doctor")
 	assert.Contains(t, output, "missing CRD: nodeslos.slo.koordinator.sh")
@@ -52,7 +52,7 @@ func TestKoordinatorSettings(t *testing.T) {
 
 	installKoordinator(t)
 	applySLO(t, "{enable: true, cpuSuppressPolicy: cfsQuota, cpuSuppressThresholdPercent: 1}")
-	expectCap(t, floorMicros)
+	expectFloor(t, job)
 	eventually(t, func(c *check) { assert.Empty(c, problems(c)) })
 	assert.Regexp(t, `cpu.suppress = "quota" +# NodeSLO`, sh(t, "ebbd config"))
 
@@ -61,11 +61,11 @@ func TestKoordinatorSettings(t *testing.T) {
 	assert.Contains(t, sh(t, "ebbd doctor"), "beClass.resctrlQOS, cpuBurstStrategy")
 
 	sh(t, "systemctl stop kube-apiserver ebbd; systemctl start ebbd")
-	expectCap(t, floorMicros)
+	expectFloor(t, job)
 	sh(t, "systemctl start kube-apiserver")
 	awaitAPI(t)
 	patch(t, sloPath, `{"spec":{"resourceUsedThresholdWithBE":{"enable":false}}}`)
-	expectCap(t, unlimited)
+	expectNoCap(t, job, halfCPU.quota)
 	assert.EqualValues(t, "off", status(t).CPU.Suppress)
 
 	victim := start(t, holder("victim", 100))
@@ -98,7 +98,9 @@ func TestKoordinatorReports(t *testing.T) {
 	eventually(t, func(c *check) {
 		metric := get[nodeMetric](c, metricPath).Status
 		require.Len(c, metric.PodsMetric, 1)
-		assert.Equal(c, [3]string{"batch", "BE", "koord-batch"}, [3]string{metric.PodsMetric[0].Name, metric.PodsMetric[0].QoS, metric.PodsMetric[0].Priority})
+		assert.Equal(c, "batch", metric.PodsMetric[0].Name)
+		assert.Equal(c, "BE", metric.PodsMetric[0].QoS)
+		assert.Equal(c, "koord-batch", metric.PodsMetric[0].Priority)
 		used, _ := metric.PodsMetric[0].PodUsage.Resources.Native()
 		assert.InDelta(c, 400, int(used.CPU), 150)
 		require.Len(c, metric.NodeMetric.AggregatedNodeUsages, 1)
@@ -170,7 +172,8 @@ func TestKoordinatorPinning(t *testing.T) {
 	pin := func(cpus topology.CPUSet) stringMap {
 		return stringMap{"scheduling.koordinator.sh/resource-status": fmt.Sprintf(`{"cpuset":"%v"}`, cpus)}
 	}
-	shared, job := start(t, classed("shared", "LS")), start(t, halfCPUPod("batch", "pause"))
+	shared := start(t, classed("shared", "LS"))
+	job := start(t, halfCPUPod("batch", "pause"))
 	expect := func(want topology.CPUSet, pods ...*pod) {
 		t.Helper()
 		for _, p := range pods {
@@ -208,7 +211,8 @@ func TestTakesOverWhatKoordletLeft(t *testing.T) {
 	installKoordinator(t)
 	begin(t, standIn+noCap)
 	sh(t, "systemctl stop ebbd")
-	job, bursting := start(t, halfCPUPod("batch", "pause")), start(t, simplePod("service", stringMap{"cpu": "500m"}, "pause"))
+	job := start(t, halfCPUPod("batch", "pause"))
+	bursting := start(t, simplePod("service", stringMap{"cpu": "500m"}, "pause"))
 	all := job.container("main").CPUs()
 	for _, group := range append(job.cgroup().Children(), job.cgroup(), bestEffort) {
 		require.NoError(t, group.Write("cpuset.cpus", "cpuset.cpus", "0"))
@@ -217,7 +221,7 @@ func TestTakesOverWhatKoordletLeft(t *testing.T) {
 	require.NoError(t, bursting.container("main").Write("cpu.cfs_burst_us", "cpu.max.burst", "50000"))
 
 	sh(t, "systemctl start ebbd")
-	expectCap(t, unlimited)
+	expectNoCap(t, job, halfCPU.quota)
 	expectHalfCPU(t, job)
 	assert.Equal(t, all, job.container("main").CPUs())
 	assert.Equal(t, "0", bursting.container("main").Read("cpu.cfs_burst_us", "cpu.max.burst"))
@@ -243,7 +247,7 @@ func TestSwapsWithTheRealKoordlet(t *testing.T) {
 		eventually(t, func(c *check) {
 			assert.Equal(c, "enforce", status(c).Mode)
 			assert.EqualValues(c, "quota", status(c).CPU.Suppress)
-			assert.InDelta(c, 55_000*cpus, bestEffort.QuotaMicros(), float64(10_000*cpus))
+			assertKoordinatorsBudget(c, job)
 			assert.Positive(c, job.container("main").QuotaMicros(), "koordlet lifts it in this mode")
 			assert.Empty(c, problems(c))
 		})

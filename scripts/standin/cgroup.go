@@ -25,7 +25,9 @@ type Cgroup struct {
 const Unlimited = -1
 
 // Child is a group inside this one.
-func (c Cgroup) Child(name string) Cgroup { return Cgroup{c.Mounts, path.Join(c.Path, name)} }
+func (c Cgroup) Child(name string) Cgroup {
+	return Cgroup{Mounts: c.Mounts, Path: path.Join(c.Path, name)}
+}
 
 // Children lists the groups inside this one.
 func (c Cgroup) Children() (children []Cgroup) {
@@ -44,7 +46,8 @@ func (c Cgroup) File(v1, v2 string) string {
 		return filepath.Join(c.Mounts.Unified, c.Path, v2)
 	}
 	controller, _, _ := strings.Cut(v1, ".")
-	return filepath.Join(c.Mounts.Dirs[slices.Index([]string{"cpu", "memory", "cpuset", "cpuacct"}, controller)], c.Path, v1)
+	hierarchy := slices.Index([]string{"cpu", "memory", "cpuset", "cpuacct"}, controller)
+	return filepath.Join(c.Mounts.Dirs[hierarchy], c.Path, v1)
 }
 
 // Read returns "" if the file is not there.
@@ -75,6 +78,12 @@ func (c Cgroup) QuotaMicros() int64 { return c.number("cpu.cfs_quota_us", "cpu.m
 // MemoryBytes is the memory limit.
 func (c Cgroup) MemoryBytes() int64 { return c.number("memory.limit_in_bytes", "memory.max") }
 
+// SoftMemoryBytes is the limit above which the group is the first to lose memory.
+func (c Cgroup) SoftMemoryBytes() int64 { return c.number("memory.soft_limit_in_bytes", "memory.high") }
+
+// PeakBytes is the most memory that was ever in use.
+func (c Cgroup) PeakBytes() int64 { return c.number("memory.max_usage_in_bytes", "memory.peak") }
+
 // UsedBytes is the memory in use, page cache included.
 func (c Cgroup) UsedBytes() int64 { return c.number("memory.usage_in_bytes", "memory.current") }
 
@@ -102,7 +111,8 @@ func (c Cgroup) CPUTime() time.Duration {
 
 // Millicores measures the CPU use of groups over the same stretch of time.
 func Millicores(over time.Duration, groups ...Cgroup) []int64 {
-	used, began := make([]int64, len(groups)), time.Now()
+	used := make([]int64, len(groups))
+	began := time.Now()
 	for i, group := range groups {
 		used[i] = int64(group.CPUTime())
 	}
@@ -156,13 +166,21 @@ func (c Cgroup) controllers() string {
 	return "+cpu +memory"
 }
 
-// Signal signals the group's processes.
-func (c Cgroup) Signal(signal syscall.Signal) {
+// Processes lists the group's own processes.
+func (c Cgroup) Processes() (pids []int) {
 	text, _ := os.ReadFile(c.dirs()[0] + "/cgroup.procs")
 	for field := range strings.FieldsSeq(string(text)) {
 		if pid, _ := strconv.Atoi(field); pid > 0 {
-			_ = syscall.Kill(pid, signal) // it may have ended
+			pids = append(pids, pid)
 		}
+	}
+	return pids
+}
+
+// Signal signals the group's processes.
+func (c Cgroup) Signal(signal syscall.Signal) {
+	for _, pid := range c.Processes() {
+		_ = syscall.Kill(pid, signal) // it may have ended
 	}
 }
 
@@ -174,9 +192,11 @@ func (c Cgroup) remove() error {
 	}
 	for _, dir := range c.dirs() {
 		err := os.Remove(dir)
-		for deadline := time.Now().Add(10 * time.Second); errors.Is(err, syscall.EBUSY) && time.Now().Before(deadline); err = os.Remove(dir) {
+		deadline := time.Now().Add(10 * time.Second)
+		for errors.Is(err, syscall.EBUSY) && time.Now().Before(deadline) {
 			c.Signal(syscall.SIGKILL)
 			time.Sleep(5 * time.Millisecond)
+			err = os.Remove(dir)
 		}
 		errs = append(errs, err)
 	}
