@@ -108,8 +108,8 @@ func expectFloor(t testing.TB, p *pod) {
 	})
 }
 
-// expectOwnQuota does not ask the daemon, which reports a cap in observe mode too.
-func expectOwnQuota(t testing.TB, p *pod, micros int64) {
+// expectQuota does not ask the daemon, which reports a cap in observe mode too.
+func expectQuota(t testing.TB, p *pod, micros int64) {
 	t.Helper()
 	eventually(t, func(c *check) {
 		assert.Equal(c, micros, p.cgroup().QuotaMicros())
@@ -120,7 +120,7 @@ func expectOwnQuota(t testing.TB, p *pod, micros int64) {
 func expectNoCap(t testing.TB, p *pod, ownMicros int64) {
 	t.Helper()
 	eventually(t, func(c *check) { assert.EqualValues(c, policy.Unlimited, status(c).CPU.Cap) })
-	expectOwnQuota(t, p, ownMicros)
+	expectQuota(t, p, ownMicros)
 }
 
 // assertKoordinatorsBudget takes the one busy batch pod of an otherwise idle node.

@@ -72,7 +72,8 @@ func TestLifecycle(t *testing.T) {
 	sh(t, "systemctl start ebbd")
 	expectFloor(t, p)
 	sh(t, "dpkg -r ebbd")
-	assert.True(t, halfCPU.heldBy(p.cgroup()), "a removal lifts the cap")
+	// Under the systemd driver, the package's reload of systemd takes the pod's own quota away as well.
+	assert.Contains(t, []int64{halfCPU.quota, unlimited}, quotaOver(p.container("main")), "a removal lifts the cap")
 	sh(t, "dpkg -i /root/ebbd.deb")
 	expectFloor(t, p)
 }
@@ -97,7 +98,7 @@ func TestObserveFromTheFirstInstall(t *testing.T) {
 	reload(t, atFloor)
 	expectFloor(t, p)
 	reload(t, "mode = 'observe'\n"+atFloor)
-	expectOwnQuota(t, p, halfCPU.quota)
+	expectQuota(t, p, halfCPU.quota)
 }
 
 func TestObservesBesideKoordlet(t *testing.T) {
@@ -112,7 +113,8 @@ func TestObservesBesideKoordlet(t *testing.T) {
 	t.Cleanup(func() { _, _ = try("systemctl stop rival") })
 	eventually(t, func(c *check) { assert.Equal(c, []health.Code{health.Rival}, problems(c)) })
 	assert.Equal(t, "observe", status(t).Mode)
-	expectOwnQuota(t, p, halfCPU.quota)
+	// On v1 even its own quota would keep koordlet from setting a cap.
+	expectQuota(t, p, unlimited)
 	output, _ := try("ebbd doctor; echo not reached")
 	assert.Regexp(t, `error +rival agents +koordlet runs`, output)
 	sh(t, "systemctl stop rival")
