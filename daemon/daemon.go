@@ -45,6 +45,7 @@ type Options struct {
 type Environment struct {
 	Kernel         cgroupfs.Kernel
 	Host           sense.Host
+	Runtime        workload.Runtime
 	Neighbours     func() host.Neighbours
 	StartProbe     sense.StartProbe
 	Dial           kube.Dial // nil for the network

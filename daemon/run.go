@@ -29,6 +29,7 @@ func Run(options Options) error {
 	environment := Environment{
 		Kernel:     cgroupfs.Linux{},
 		Host:       realHost{clock: clock, proc: proc},
+		Runtime:    containerd{},
 		Neighbours: host.NewCensus(proc).Take,
 		StartProbe: startProbe,
 	}
@@ -63,6 +64,12 @@ func (h realHost) Busy(some topology.CPUSet) (all, onSome time.Duration, err err
 }
 
 func (h realHost) Memory() (policy.MachineMemory, error) { return host.Memory(h.proc) }
+
+type containerd struct{}
+
+func (containerd) ContainerName(id string) string { return host.NameFromBundle(id) }
+
+func (containerd) Created(id string) bool { return host.Created(id) }
 
 func startProbe(pods, burstable, bestEffort uint64) (sense.Probe, error) {
 	return runqueue.Start(pods, burstable, bestEffort)

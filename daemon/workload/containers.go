@@ -8,6 +8,12 @@ import (
 	"github.com/ebbd/ebbd/policy"
 )
 
+// Runtime is what the container runtime says of a container before kubelet does.
+type Runtime interface {
+	ContainerName(id string) string // empty if it does not know
+	Created(id string) bool         // it has finished with the container's cgroup
+}
+
 // nameContainers tries the runtime's bundle, which is there first, and then the pod's status.
 func (t *Table) nameContainers(w *Workload, plan policy.PodPlan) {
 	if plan.Containers == nil {
@@ -17,7 +23,7 @@ func (t *Table) nameContainers(w *Workload, plan policy.PodPlan) {
 		if container.Name != "" {
 			continue
 		}
-		name := host.NameFromBundle(container.ID)
+		name := t.runtime.ContainerName(container.ID)
 		t.tree.NameContainer(container.ID, name)
 		if plan.Containers[name].Want.Shares != 0 {
 			t.awaitCreation(container.ID)
@@ -33,7 +39,7 @@ func (t *Table) nameContainers(w *Workload, plan policy.PodPlan) {
 func (t *Table) awaitCreation(id string) {
 	t.loop.Go(func(ctx context.Context) {
 		began := time.Now()
-		for !host.Created(id) {
+		for !t.runtime.Created(id) {
 			waited := time.Since(began)
 			if waited > startGrace || ctx.Err() != nil {
 				return

@@ -32,6 +32,7 @@ type Table struct {
 	loop     *loop.Loop
 	tree     *cgroupfs.Tree
 	list     *List
+	runtime  Runtime
 	follower Follower
 	hasten   func() // asks for a fresh pod list
 	settings Settings
@@ -55,11 +56,12 @@ const (
 )
 
 // NewTable returns an empty table.
-func NewTable(l *loop.Loop, tree *cgroupfs.Tree, list *List, follower Follower, hasten func()) *Table {
+func NewTable(l *loop.Loop, tree *cgroupfs.Tree, list *List, runtime Runtime, follower Follower, hasten func()) *Table {
 	return &Table{
 		loop:     l,
 		tree:     tree,
 		list:     list,
+		runtime:  runtime,
 		follower: follower,
 		hasten:   hasten,
 		all:      map[string]*Workload{},
