@@ -124,7 +124,7 @@ func (e *Evictor) ask(w *workload.Workload, grace time.Duration, why string) {
 	terms := e.Terms()
 	if !terms.Enforcing {
 		e.Decide(w.Name(), "Would have evicted it: "+why+".")
-		e.enter(w, leaving)
+		e.enter(w, observed)
 		return
 	}
 	e.enter(w, asked)

@@ -13,7 +13,8 @@ import (
 //
 //	staying ─▶ asked ─▶ refused ─▶ staying
 //	   │         ├────▶ hurried ─▶ stuck
-//	   └─────────┴────▶ leaving ─▶ lingering ─▶ asked
+//	   ├─────────┴────▶ leaving ─▶ lingering ─▶ asked
+//	   └──────────────▶ observed ─▶ staying
 type state uint8
 
 const (
@@ -24,10 +25,13 @@ const (
 	lingering       // that takes too long to count on, but an eviction can still shorten it
 	hurried         // it has been evicted with a short grace period
 	stuck           // it has outlasted that, and asking again would change nothing
+	observed        // it would have been asked for, if ebbd were enforcing
 )
 
 // returnsMemory reports whether the workload's memory can be counted as on its way back.
-func (s state) returnsMemory() bool { return s == asked || s == leaving || s == hurried }
+func (s state) returnsMemory() bool {
+	return s == asked || s == leaving || s == hurried || s == observed
+}
 
 type exit struct {
 	state         state
@@ -82,6 +86,8 @@ func (e *Evictor) Tick() {
 		overdue := age > e.Terms().Grace+exitAllowance
 		switch {
 		case exit.state == refused && age >= refusalPause:
+			e.enter(w, staying)
+		case exit.state == observed && e.Terms().Enforcing:
 			e.enter(w, staying)
 		case exit.state == leaving && overdue:
 			e.enter(w, lingering)
