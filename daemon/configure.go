@@ -16,6 +16,9 @@ const overlayOrigin = "NodeSLO"
 
 // configure brings everything in line with the settings, kubelet's and ebbd's. What has not changed is left running.
 func (d *Daemon) configure() {
+	if d.stopping {
+		return // it would bring back the enforcers that are being released
+	}
 	old := d.config
 	d.config = d.file
 	if !d.file.Koordinator.Enable {

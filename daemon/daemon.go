@@ -65,6 +65,7 @@ type Daemon struct {
 	neighbours host.Neighbours
 	kubelet    host.Kubelet
 	enforcing  bool
+	stopping   bool
 
 	machine    *topology.Machine
 	topology   string // the machine, as the Node's annotation has it
@@ -155,6 +156,7 @@ func (d *Daemon) Run() error {
 // stop is for a deliberate stop: nothing will move the restrictions or the advertised figure any more.
 func (d *Daemon) stop() error {
 	notify(systemd.SdNotifyStopping)
+	d.stopping = true
 	if !d.enforcing {
 		return nil
 	}
