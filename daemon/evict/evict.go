@@ -156,12 +156,12 @@ func (e *Evictor) takeAcceptance(w *workload.Workload, grace time.Duration, why 
 
 func (e *Evictor) takeRefusal(w *workload.Workload, why string, err error) {
 	e.Counts.Refused++
-	e.refusedAt = e.Loop.Now()
-	e.Board.Set(health.EvictionBlocked, fmt.Errorf("%s: %w", w.Name(), err))
 	exit := e.exits[w]
 	if exit == nil {
-		return // it has gone by itself
+		return // it has gone by itself, or with the tree
 	}
+	e.refusedAt = e.Loop.Now()
+	e.Board.Set(health.EvictionBlocked, fmt.Errorf("%s: %w", w.Name(), err))
 	if !exit.refusedBefore {
 		exit.refusedBefore = true
 		e.Decide(w.Name(), fmt.Sprintf("Its eviction was refused (%v), though %s.", err, why))

@@ -87,6 +87,7 @@ func (w *Waits) Configure(bpf, pressure bool) {
 // Close unloads the probe.
 func (w *Waits) Close() {
 	w.wantBPF = false
+	w.board.Clear(health.NoBPF)
 	w.use(FromNothing, NoProbe{})
 }
 
