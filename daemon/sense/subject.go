@@ -44,7 +44,11 @@ func (s *Sensor) Planned(w *workload.Workload) {
 		s.subjects[w] = each
 	}
 	underBestEffort := w.Tier == policy.BestEffort
-	s.cpu.apart.keep(each, w.Kind.Suppressed() != underBestEffort)
+	isApart := w.Kind.Suppressed() != underBestEffort
+	if _, was := s.cpu.apart[each]; was != isApart {
+		s.cpu.apart.keep(each, isApart)
+		s.restartCount(each)
+	}
 	// Whatever has a new plan is worth watching for a while: it is starting, leaving or changing.
 	s.cpu.active.keep(each, w.Kind.Suppressed())
 	each.usedAt = s.loop.Now()
@@ -58,6 +62,14 @@ func (s *Sensor) Planned(w *workload.Workload) {
 		s.checkEvents(each)
 	}
 	s.waits.probe.Track(w.ID, w.Kind.Suppressed())
+}
+
+// restartCount takes a first reading, so that the next tick books just that tick's use to the workload's new kind.
+func (s *Sensor) restartCount(each *subject) {
+	each.cpu = counter{}
+	if total, err := each.meter.CPUTime(); err == nil {
+		each.cpu.advance(total, s.loop.Now())
+	}
 }
 
 // Removed implements workload.Follower.
