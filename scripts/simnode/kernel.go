@@ -85,6 +85,8 @@ type kernel struct{ node *Node }
 
 func (k kernel) Mounts() (cgroupfs.Mounts, error) { return k.node.mounts, nil }
 
+func (k kernel) PossibleCPUs() string { return k.node.online.String() }
+
 func (k kernel) Read(dir, file string) (string, error) {
 	n := k.node
 	n.lock()
