@@ -45,6 +45,7 @@ type Options struct {
 type Environment struct {
 	Kernel         cgroupfs.Kernel
 	Host           sense.Host
+	Runtime        workload.Runtime
 	Neighbours     func() host.Neighbours
 	StartProbe     sense.StartProbe
 	Dial           kube.Dial // nil for the network
@@ -64,6 +65,7 @@ type Daemon struct {
 	neighbours host.Neighbours
 	kubelet    host.Kubelet
 	enforcing  bool
+	stopping   bool
 
 	machine    *topology.Machine
 	topology   string // the machine, as the Node's annotation has it
@@ -154,6 +156,7 @@ func (d *Daemon) Run() error {
 // stop is for a deliberate stop: nothing will move the restrictions or the advertised figure any more.
 func (d *Daemon) stop() error {
 	notify(systemd.SdNotifyStopping)
+	d.stopping = true
 	if !d.enforcing {
 		return nil
 	}
