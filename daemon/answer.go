@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/ebbd/ebbd/daemon/config"
@@ -22,19 +23,15 @@ func (d *Daemon) Answer(request control.Request) (any, error) {
 	case "config":
 		return loop.Ask(d.loop, func() []config.Entry { return d.config.Entries() })
 	case "hold", "drain", "resume":
-		return loop.Ask(d.loop, func() control.Orders {
-			d.state.Order(request)
-			d.announce("The operator ordered: " + request.Verb + ".")
-			return d.state.Orders()
+		var refusal error
+		orders, err := loop.Ask(d.loop, func() (orders control.Orders) {
+			orders, refusal = d.order(request)
+			return orders
 		})
+		return orders, cmp.Or(err, refusal)
 	default:
 		return nil, fmt.Errorf("the running ebbd, %s, has no verb %q", d.options.Version, request.Verb)
 	}
-}
-
-func (d *Daemon) announce(text string) {
-	d.decisions.Add("", text)
-	d.options.Log.Info().Msg(text)
 }
 
 func (d *Daemon) status() (control.Status, error) {

@@ -46,11 +46,20 @@ func (d *Daemon) configure() {
 }
 
 func (d *Daemon) reload() {
-	loaded, err := config.Load(d.options.ConfigPath)
+	d.takeFile(config.Load(d.options.ConfigPath))
+	d.configure()
+	d.publishNow()
+}
+
+// takeFile takes the settings that were loaded, unless there was an error.
+func (d *Daemon) takeFile(file *config.Config, err error) {
 	d.board.SetPart(health.ReloadRejected, "file", err)
-	if err == nil {
-		d.file = loaded
-		d.configure()
+	if err != nil {
+		return
+	}
+	d.file = file
+	if !d.options.DryRun {
+		d.state.KeepSettings(file)
 	}
 }
 

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"sync"
 
@@ -112,18 +111,11 @@ func (d *Daemon) takePods(update kube.PodUpdate) {
 }
 
 func (d *Daemon) takeNode(node *kube.Node) {
-	old := d.node
 	d.node = node
 	d.board.SetPart(health.NoNode, "object", health.ErrorIf(node == nil, "the API server has no Node of this node's name"))
 	if node == nil {
 		return
 	}
-	order := node.Metadata.Annotations[state.OrderAnnotation]
-	changed, err := d.state.SetAnnotation(order)
-	d.board.SetPart(health.BadAnnotation, "order", err)
-	if changed {
-		d.announce(fmt.Sprintf("The Node's annotation %s is now %q.", state.OrderAnnotation, order))
-	}
-	d.advertiser.NoteNode(old, node, d.loop.Now())
+	d.takeNodeOrder(node.Metadata.Annotations[state.OrderAnnotation])
 	d.stage.divideCPUs()
 }

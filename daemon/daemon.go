@@ -82,11 +82,11 @@ type Daemon struct {
 	schedule schedule
 }
 
-// New reads the configuration, the saved state and the CPUs.
+// New reads the configuration, the saved state and the CPUs. With a bad configuration it takes the last good one.
 func New(options Options, environment Environment) (*Daemon, error) {
-	file, err := config.Load(options.ConfigPath)
-	if err != nil {
-		return nil, err
+	file, fileErr := state.LoadSettings(options.ConfigPath, options.StateDir)
+	if file == nil {
+		return nil, fileErr
 	}
 	machine, err := topology.Read(options.Sysfs)
 	if err != nil {
@@ -104,7 +104,10 @@ func New(options Options, environment Environment) (*Daemon, error) {
 		api:         noConnection(),
 		list:        workload.NewList(),
 	}
-	d.state = state.Open(d.loop, d.board, options.StateDir)
+	d.state = state.Open(d.loop, d.board, options.StateDir, options.RunDir)
+	d.history.Peaks = d.state.Peaks()
+	d.history.Forget(time.Duration(file.Capacity.Window))
+	d.takeFile(file, fileErr)
 	d.advertiser = advertise.New(d.board)
 	d.stage = searching{d}
 	return d, nil
@@ -157,13 +160,13 @@ func (d *Daemon) Run() error {
 func (d *Daemon) stop() error {
 	notify(systemd.SdNotifyStopping)
 	d.stopping = true
-	if !d.enforcing {
-		return nil
+	var err error
+	if d.enforcing {
+		err = d.stage.stop()
 	}
-	err := d.stage.stop()
 	d.api.close()
-	if publishErr := d.publishLast(); publishErr != nil {
-		d.options.Log.Warn().Err(publishErr).Msg("the Node keeps ebbd's last figures")
+	if publishErr := d.publishLast(); publishErr != nil && d.config.Reports() {
+		d.options.Log.Warn().Err(publishErr).Msg("the Node keeps what ebbd last said; `ebbd restore` takes that off")
 	}
 	return err
 }
@@ -172,8 +175,11 @@ func (d *Daemon) close() {
 	d.api.close()
 	d.stage.close()
 	d.closeMetrics()
+	d.savePeaks()
 	d.loop.Close()
 }
+
+func (d *Daemon) savePeaks() { d.state.KeepPeaks(d.history.Peaks) }
 
 func notify(state string) {
 	_, _ = systemd.SdNotify(false, state) // outside systemd there is no one to tell

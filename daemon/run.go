@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -46,6 +47,7 @@ func Run(options Options) error {
 	if err != nil {
 		return err
 	}
+	os.Remove(filepath.Join(options.RunDir, closedMarker))
 	socket, err := control.Serve(options.RunDir, d.Answer)
 	if err != nil {
 		return err

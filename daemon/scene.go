@@ -26,12 +26,12 @@ func (d *Daemon) scene() view.Scene {
 		Decisions: d.decisions,
 		Tree:      d.stage.describe(),
 	}
-	scene.Capacity, scene.CapacityReasons = d.advertiser.Status()
+	scene.Capacity, scene.CapacityReasons = d.advertiser.Status(d.node)
 	return scene
 }
 
 func (m *managing) describe() view.Tree {
-	tree := view.Tree{
+	return view.Tree{
 		Cgroups:  m.tree.Layout().String(),
 		Counts:   maps.Clone(m.table.Counts()),
 		Counters: m.tree.Counters(),
@@ -41,9 +41,8 @@ func (m *managing) describe() view.Tree {
 		Wait:     control.Wait{Source: m.waitMeter.Source()},
 		IdleKept: m.tree.KeepsIdle(),
 		ShortAt:  m.shortAt,
+		Claims:   m.table.Claims(),
 	}
-	tree.Claimed, tree.Unfinished = m.table.Claims()
-	return tree
 }
 
 func (m *managing) waits() sense.Probe { return m.waitMeter.Probe() }

@@ -49,9 +49,8 @@ func (s searching) search() {
 }
 
 func (s searching) describe() view.Tree {
-	tree := view.Tree{Counts: map[policy.Kind]int{}, Plan: policy.FirstPlan()}
+	tree := view.Tree{Counts: map[policy.Kind]int{}, Plan: policy.FirstPlan(), Claims: s.d.list.Claims()}
 	tree.Wait.Source = sense.FromNothing
-	tree.Claimed, tree.Unfinished = s.d.list.Claims()
 	return tree
 }
 

@@ -120,7 +120,7 @@ func (m *managing) scan() {
 
 func (m *managing) survey() {
 	d := m.d
-	seconds := d.history.EndPeriod(d.loop.Now(), time.Duration(d.config.Capacity.Window))
+	seconds := d.history.EndPeriod(time.Duration(d.config.Capacity.Window))
 	m.sensor.Survey(d.config.Koordinator.Enable, func(surveyed []sense.Surveyed) {
 		// The first survey has no rates for the pods.
 		if !d.list.Known || len(seconds) == 0 || (len(surveyed) == 0 && len(m.table.All()) > 0) {

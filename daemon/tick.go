@@ -39,13 +39,12 @@ func (d *Daemon) tick() {
 		return
 	}
 	d.refreshMachine()
-	if d.state.ExpireHold() {
-		d.announce("The hold has run out.")
-	}
+	d.reviewOrders()
 	d.stage.everySecond()
 	if d.schedule.slow.Due(now, slowPeriod) {
 		d.configure() // kubelet's files may have changed
 		d.stage.everyMinute()
+		d.savePeaks()
 	}
 
 	scene := d.scene()

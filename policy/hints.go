@@ -16,7 +16,7 @@ func Hints(pod *Pod, tier Tier) Reasons {
 		return hints
 	}
 	for _, c := range pod.Containers {
-		if cpu := max(c.Batch.Request.CPU, c.Batch.Limit.CPU); cpu > 0 && cpu < suspectCPU {
+		if cpu := max(c.Batch.Request.CPU, c.Batch.Limit.CPU); pod.BatchLimit.CPU == 0 && cpu > 0 && cpu < suspectCPU {
 			hints.Addf("Container %s has %d millicores. batch-cpu counts millicores, so %d and %d000m both mean that; for %d CPUs write %d000.",
 				c.Name, cpu, cpu, cpu, cpu, cpu)
 		}
@@ -26,7 +26,7 @@ func Hints(pod *Pod, tier Tier) Reasons {
 		if c.Native != (Resources{}) && tier != BestEffort {
 			hints.Addf("Container %s asks for native cpu or memory, which moved the pod out of BestEffort. Was it injected, or given a LimitRange default?", c.Name)
 		}
-		if limit := c.limit(); pod.hasBatchValues() && (limit.CPU == Unlimited || limit.Memory == Unlimited) {
+		if limit := c.limit().Min(orElse(pod.BatchLimit, c.limit())); pod.hasBatchValues() && (limit.CPU == Unlimited || limit.Memory == Unlimited) {
 			hints.Addf("Container %s lacks a CPU or memory limit, so the pod as a whole lacks it too.", c.Name)
 		}
 	}

@@ -118,7 +118,7 @@ func (plan *PodPlan) weigh(shares Shares, why string) {
 func (plan *PodPlan) limit(in PodInput) {
 	pod := in.Pod
 	request := pod.Request()
-	limit := pod.Total(Container.limit).Min(pod.nativeLimit())
+	limit := orElse(pod.BatchLimit, pod.Total(Container.limit)).Min(pod.nativeLimit())
 	want := in.batchLimits(request, limit)
 	// Every restart of a container runs runc under the pod's limit, before ebbd can hear of it.
 	want.Memory = max(limit.Memory, startMemory)
@@ -161,7 +161,11 @@ func (plan *PodPlan) limitContainers(in PodInput) {
 }
 
 func (plan *PodPlan) explainLimits(in PodInput, limit Amounts) {
-	plan.Reasons.Addf("Limits %v: the total of its containers and overhead. One container without a limit leaves the pod without.", limit)
+	if in.Pod.BatchLimit == (Amounts{}) {
+		plan.Reasons.Addf("Limits %v: the total of its containers and overhead. One container without a limit leaves the pod without.", limit)
+	} else {
+		plan.Reasons.Addf("Limits %v, by its annotation ebbd/limits.", limit)
+	}
 	if limit.Memory < startMemory {
 		plan.Reasons.Addf("The pod as a whole keeps %v, which the runtime needs to start a container.", startMemory)
 	}

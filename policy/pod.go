@@ -13,6 +13,7 @@ type Pod struct {
 	Namespace string
 	Name      string
 
+	Labelled      bool   // with ebbd/batch=true
 	Class         string // Koordinator's QoS label if it holds a known class
 	Marker        Marker
 	Priority      int32
@@ -25,7 +26,10 @@ type Pod struct {
 	Containers []Container // init containers first, in the order of the spec
 	Overhead   Amounts
 	PodLevel   Resources // spec.resources, which overrides the containers' native totals
-	Claim      Amounts   // what the scheduler counts against the Node's batch-cpu and batch-memory
+	BatchLimit Amounts   // for the pod as a whole, in place of its containers' total
+
+	// What the scheduler counts against ebbd's batch resources on the Node, and against Koordinator's.
+	Claim, KoordinatorClaim Amounts
 
 	Pin       topology.CPUSet // from koord-scheduler
 	NUMANodes []int

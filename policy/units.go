@@ -68,6 +68,9 @@ func (a Amounts) Min(b Amounts) Amounts {
 	return Amounts{CPU: min(a.CPU, b.CPU), Memory: min(a.Memory, b.Memory)}
 }
 
+// Covers reports whether there is at least as much of each.
+func (a Amounts) Covers(b Amounts) bool { return a.CPU >= b.CPU && a.Memory >= b.Memory }
+
 func (a Amounts) String() string { return fmt.Sprintf("%v and %v", a.CPU, a.Memory) }
 
 func add[T ~int64](a, b T) T {

@@ -1,145 +1,133 @@
-// Package advertise decides what the Node should say: its room for batch, its topology and ebbd's condition.
+// Package advertise decides what the Node should say: its room for batch, and ebbd's condition.
 package advertise
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/control"
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/kube"
-	"github.com/ebbd/ebbd/daemon/loop"
 	"github.com/ebbd/ebbd/daemon/report"
 	"github.com/ebbd/ebbd/policy"
 )
 
 // Input is all that the advertised figure depends on.
 type Input struct {
-	Now    time.Duration
-	Config *config.Config
-	Orders control.Orders
-	Node   *kube.Node // nil until the API server has sent it
+	Now       time.Duration
+	Config    *config.Config
+	Enforcing bool
+	Orders    control.Orders
+	Problems  []health.Problem
+	HasAPI    bool
+	Node      *kube.Node // nil until the API server has sent it
 
 	Machine, Reserved policy.Amounts
 	Peak              policy.Demand
 	Measured          bool // there is a peak
 
-	Listed     bool // there is a current pod list
-	Claimed    policy.Amounts
-	Unfinished int64         // pods
-	ShortAt    time.Duration // when evictions were last needed
-	Stopping   bool
+	Listed  bool // there is a current pod list
+	Claims  policy.Claims
+	ShortAt time.Duration // when evictions were last needed
 }
 
 // Advertiser decides how much room for batch the Node offers.
 type Advertiser struct {
 	board *health.Board
 
-	measured    bool
-	input       policy.CapacityInput
+	in          Input
 	plan        policy.CapacityPlan
-	advertising bool
-	overwrites  []time.Duration // when another writer last changed the figure
-	offered     []policy.Amounts
+	publishedAt time.Duration // when the Node was last seen with a figure; another process's may have gone at the start
 }
 
 const (
-	// managerAnnotation is koord-manager's note of the figures that it computed.
-	managerAnnotation = "node.koordinator.sh/originExtendedAllocatable"
-
-	// Another writer that changes the figure this often within the window owns it.
-	overwriteLimit  = 3
-	overwriteWindow = 10 * time.Minute
-	offersKept      = 8
-
-	youngFor = time.Minute
+	// A pod that the scheduler has bound reaches the pod list within this time.
+	bindTime = 3 * time.Second
 	shortFor = 30 * time.Second
 )
 
 // New does no I/O.
-func New(board *health.Board) *Advertiser { return &Advertiser{board: board} }
+func New(board *health.Board) *Advertiser {
+	return &Advertiser{board: board, in: Input{Config: config.Default()}}
+}
 
-// Advertising reports whether the figure on the Node is ebbd's.
-func (a *Advertiser) Advertising() bool { return a.advertising }
-
-// NoteNode counts the changes of the figure that ebbd did not ask for.
-func (a *Advertiser) NoteNode(old, node *kube.Node, now time.Duration) {
-	if old == nil || old.Published() == nil || !a.advertising || a.plan.Offer == nil {
-		return
-	}
-	fresh := node.Published()
-	if fresh == nil || (*fresh != *old.Published() && !slices.Contains(a.offered, *fresh)) {
-		a.overwrites = loop.Recent(a.overwrites, now, overwriteLimit)
-	}
+// Advertising reports whether it is for ebbd to offer the Node's room.
+func (a *Advertiser) Advertising() bool {
+	return a.in.Config.Report.BatchCapacity && a.in.Node != nil && !report.OfferedByOthers(a.in.Node)
 }
 
 // Plan returns what to publish, or nil if the figure on the Node is to be left alone.
 func (a *Advertiser) Plan(in Input) *policy.CapacityPlan {
-	asked, settings := in.Config.Report.BatchCapacity, in.Config.Capacity
-	a.measured = in.Measured
-	a.input = policy.CapacityInput{
-		Node:     in.Machine,
-		Reserved: in.Reserved,
-		Peak:     in.Peak,
-		Claimed:  in.Claimed,
-		Young:    in.Now < min(youngFor, time.Duration(settings.Window)),
-		Withdraw: !asked || in.Orders.Drain,
-	}
-	var owned, managed bool
+	a.in = in
+	capacity := policy.CapacityInput{Node: in.Machine, Reserved: in.Reserved, Peak: in.Peak, Claims: in.Claims, Closed: in.closed()}
 	if in.Node != nil {
-		_, owned = in.Node.Metadata.Annotations[report.OwnerAnnotation]
-		_, managed = in.Node.Metadata.Annotations[managerAnnotation]
-		a.input.Published = in.Node.Published()
-		a.input.Closed = in.closed()
+		capacity.Published = in.Node.Published()
 	}
-	contested := len(a.overwrites) == overwriteLimit && in.Now-a.overwrites[0] < overwriteWindow
-	ceded := managed || contested
-	a.board.Set(health.CapacityOwned, health.ErrorIf(asked && ceded, "koord-manager's annotation is on the Node, or the figure keeps being overwritten"))
-	a.advertising = asked && !ceded && in.Node != nil
+	if capacity.Published != nil {
+		a.publishedAt = in.Now
+	}
+	capacity.JustRemoved = in.Now-a.publishedAt < bindTime
 
-	plan := policy.PlanCapacity(a.input, policy.CapacitySettings{CPUPercent: settings.CPUPercent, MemoryPercent: settings.MemoryPercent})
+	ceded := in.Config.Report.BatchCapacity && in.Node != nil && report.OfferedByOthers(in.Node)
+	a.board.Set(health.CapacityOwned, health.ErrorIf(ceded, "the Node has %s, or koord-manager's annotation", kube.KoordinatorCPU))
+
+	settings := in.Config.Capacity
+	plan := policy.PlanCapacity(capacity, policy.CapacitySettings{CPUPercent: settings.CPUPercent, MemoryPercent: settings.MemoryPercent})
 	a.plan = plan
-	if plan.Offer != nil && !slices.Contains(a.offered, *plan.Offer) {
-		a.offered = loop.Recent(a.offered, *plan.Offer, offersKept)
-	}
 	// Without a current list the pods' requests are unknown, and without a reading so is the room.
-	known := in.Listed && (in.Measured || a.input.Closed != "")
-	if (!asked && !owned) || ceded || !known {
+	if capacity.Closed == "" && (!in.Listed || !in.Measured) {
+		a.plan.Closed = ""
 		return nil
 	}
 	return &plan
 }
 
+// closed says why no room is to be offered, or returns "".
 func (in Input) closed() string {
-	if in.Stopping {
-		return "ebbd has stopped"
+	switch {
+	case !in.Config.Report.BatchCapacity:
+		return "report.batch_capacity is off"
+	case !in.Enforcing:
+		return "ebbd only observes"
+	case in.Node == nil:
+		return "the Node has not been read"
+	case report.OfferedByOthers(in.Node):
+		return "another program offers it"
+	}
+	// With these, new pods would get no limits.
+	for _, problem := range in.Problems {
+		if problem.Code == health.NoCgroups || problem.Code == health.ReadFailing || problem.Code == health.NoPodList {
+			return problem.Title
+		}
 	}
 	slots, _ := in.Node.Status.Allocatable["pods"].Value() // the API server has checked it
 	return policy.Openness{
-		Asked:     in.Config.Report.BatchCapacity,
 		Draining:  in.Orders.Drain,
 		Held:      in.Orders.Hold,
-		Pods:      in.Unfinished,
+		Pods:      in.Claims.Pods,
 		PodSlots:  slots,
 		JustShort: in.ShortAt != 0 && in.Now-in.ShortAt < shortFor,
 		Pressure:  in.Node.Pressure(),
 	}.Closed()
 }
 
-// Status returns the figures of the last plan, and the reasons for them.
-func (a *Advertiser) Status() (control.Capacity, policy.Reasons) {
-	status := control.Capacity{Claimed: a.input.Claimed}
-	if a.advertising {
-		status.Advertised = a.input.Published
-		status.Closed = a.input.Closed
+// Status returns the figures of the last plan, and the reasons for them. What the Node offers is read from the Node.
+func (a *Advertiser) Status(node *kube.Node) (control.Capacity, policy.Reasons) {
+	status := control.Capacity{Claimed: a.in.Claims.Ebbd}
+	if node != nil {
+		status.Advertised = node.Published()
 	}
-	if !a.measured {
+	asked := a.in.Config.Report.BatchCapacity
+	status.MayBeOpen = status.Advertised != nil || (asked && node == nil && a.in.HasAPI)
+	if asked {
+		status.Closed = a.plan.Closed
+	}
+	if !a.in.Measured {
 		return status, nil
 	}
 	idle := a.plan.Idle
 	status.Idle = &idle
-	if !a.advertising {
+	if !asked {
 		return status, a.plan.Reasons[:1]
 	}
 	return status, a.plan.Reasons

@@ -29,6 +29,11 @@ func Condition(version, mode string, problems []health.Problem) *kube.Condition 
 }
 
 // StoppedCondition is the one that a deliberate stop leaves behind.
-func StoppedCondition(version string) *kube.Condition {
-	return &kube.Condition{Type: report.ConditionType, Status: "Unknown", Reason: "Stopped", Message: "ebbd " + version + " has stopped"}
+func StoppedCondition(version string) kube.Condition {
+	return kube.Condition{Type: report.ConditionType, Status: "Unknown", Reason: "Stopped", Message: "ebbd " + version + " has stopped"}
+}
+
+// FailedCondition is the one that a crash or a failed start leaves behind.
+func FailedCondition(version string) kube.Condition {
+	return kube.Condition{Type: report.ConditionType, Status: "False", Reason: "Failed", Message: "ebbd " + version + " has failed"}
 }

@@ -97,6 +97,11 @@ func Default() *Config {
 	return c
 }
 
+// Reports says whether ebbd puts anything on the Node.
+func (c *Config) Reports() bool {
+	return c.Report.Topology || c.Report.BatchCapacity || c.Report.Condition
+}
+
 // CPUSettings is policy's view of [cpu].
 func (c *Config) CPUSettings() policy.CPUSettings {
 	return policy.CPUSettings{

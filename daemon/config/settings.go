@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
@@ -30,6 +31,23 @@ func (c *Config) Entries() []Entry {
 		entries = append(entries, entry)
 	}
 	return entries
+}
+
+// TOML gives the setting as a line of a file.
+func (e Entry) TOML() string {
+	value, _ := json.Marshal(e.Value) // for these types JSON is valid TOML, and cannot fail
+	return e.Key + " = " + string(value)
+}
+
+// TOML gives the settings that are not left to their defaults, as a file.
+func (c *Config) TOML() string {
+	var text strings.Builder
+	for _, entry := range c.Entries() {
+		if _, isSet := c.origins[entry.Key]; isSet {
+			text.WriteString(entry.TOML() + "\n")
+		}
+	}
+	return text.String()
 }
 
 // setting is one field of a Config, under its dotted key.

@@ -66,10 +66,11 @@ type Memory struct {
 
 // Capacity is the room for batch.
 type Capacity struct {
-	Idle       *policy.Amounts `json:"idle"`       // nil until it has been measured
-	Advertised *policy.Amounts `json:"advertised"` // by ebbd
+	Idle       *policy.Amounts `json:"idle"`        // nil until it has been measured
+	Advertised *policy.Amounts `json:"advertised"`  // what the Node offers now
+	MayBeOpen  bool            `json:"may_be_open"` // it offers room, or has not been read yet
 	Claimed    policy.Amounts  `json:"claimed"`
-	Closed     string          `json:"closed,omitempty"` // why no new room is offered
+	Closed     string          `json:"closed,omitempty"` // why no room is to be offered
 }
 
 // Evictions counts, since the start, the requests and the kernel's kills at a limit or bound of ebbd's.

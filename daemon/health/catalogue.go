@@ -17,6 +17,7 @@ const (
 	ReloadRejected   Code = "reload-rejected"
 	NoNode           Code = "no-node"
 	ReportFailing    Code = "report-failing"
+	OrderIneffective Code = "order-ineffective"
 	EvictionBlocked  Code = "eviction-blocked"
 	EvictionStuck    Code = "eviction-stuck"
 	MemoryShort      Code = "memory-short"
@@ -101,7 +102,7 @@ var Catalogue = []Kind{
 	{
 		Code:     ReloadRejected,
 		Severity: Error,
-		Title:    "the new configuration was rejected, and the old one stays",
+		Title:    "the configuration was rejected, and the last good one is in force",
 		Remedy:   "Correct it, check it with `ebbd check`, and reload.",
 	},
 	{
@@ -117,6 +118,12 @@ var Catalogue = []Kind{
 		Title:    "the Node cannot be updated",
 		Remedy:   "Check the API server, and that the identity may patch its Node and nodes/status.",
 		grace:    15 * time.Second,
+	},
+	{
+		Code:     OrderIneffective,
+		Severity: Warning,
+		Title:    "an order stands that cannot take effect",
+		Remedy:   "Remove the cause, or end the order.",
 	},
 	{
 		Code:     EvictionBlocked,
@@ -152,8 +159,8 @@ var Catalogue = []Kind{
 	{
 		Code:     CapacityOwned,
 		Severity: Warning,
-		Title:    "another program publishes the batch resources, so ebbd stands back",
-		Remedy:   "Turn off report.batch_capacity. If koord-manager is gone, remove the Node's annotation node.koordinator.sh/originExtendedAllocatable.",
+		Title:    "another program offers this node's idle room, so ebbd does not",
+		Remedy:   "Turn off report.batch_capacity. If koord-manager is gone, remove the Node's kubernetes.io/batch-* resources and its annotation node.koordinator.sh/originExtendedAllocatable.",
 	},
 	{
 		Code:     BadAnnotation,
@@ -164,7 +171,7 @@ var Catalogue = []Kind{
 	{
 		Code:     StateUnsaved,
 		Severity: Warning,
-		Title:    "hold, drain and the last NodeSLO may not survive a restart",
+		Title:    "orders, the last good settings or the recent peaks may not survive a restart",
 		Remedy:   "Check the file named here, and the space on its file system.",
 	},
 	{

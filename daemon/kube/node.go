@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"context"
+	"net/http"
 	"net/url"
 
 	"github.com/ebbd/ebbd/policy"
@@ -26,6 +28,17 @@ type Condition struct {
 	Reason             string `json:"reason"`
 	Message            string `json:"message"`
 	LastTransitionTime string `json:"lastTransitionTime,omitempty"`
+}
+
+// GetNode reads this node's Node.
+func (c *Client) GetNode(ctx context.Context) (*Node, error) {
+	name, err := c.NodeName(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var node Node
+	err = c.Send(ctx, http.MethodGet, NodesPath+"/"+url.PathEscape(name), "", nil, &node)
+	return &node, err
 }
 
 // Path is the Node's URL path.
@@ -58,7 +71,7 @@ func (n *Node) Reserved() policy.Amounts {
 	return capacity.Minus(allocatable)
 }
 
-// Published returns the batch resources in the Node's capacity, or nil if it has neither.
+// Published returns ebbd's batch resources in the Node's capacity, or nil if it has neither.
 func (n *Node) Published() *policy.Amounts {
 	if n.Status.Capacity[BatchCPU] == "" && n.Status.Capacity[BatchMemory] == "" {
 		return nil

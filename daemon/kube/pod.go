@@ -50,6 +50,8 @@ const (
 	maxNUMANodes  = 64
 )
 
+const batchLabel = "ebbd/batch"
+
 var koordinatorClasses = []string{"LSE", "LSR", "LS", "BE", "SYSTEM"}
 
 // podReader keeps the first thing that is wrong with a pod, and reads the rest.
@@ -72,6 +74,7 @@ func (o *podObject) toPod(batch config.Batch, source Source) *policy.Pod {
 		Namespace:     meta.Namespace,
 		Name:          meta.Name,
 		Priority:      o.Spec.Priority,
+		Labelled:      meta.Labels[batchLabel] == "true",
 		Marker:        max(marker(batch.Labels, meta.Labels), marker(batch.Annotations, meta.Annotations)),
 		PriorityClass: meta.Labels["koordinator.sh/priority-class"],
 		Finished:      o.Status.Phase == "Succeeded" || o.Status.Phase == "Failed",
@@ -148,7 +151,7 @@ func (r podReader) readPin(pod *policy.Pod) {
 	r.annotation("scheduling.koordinator.sh/resource-status", &status)
 	pod.Pin = status.CPUSet
 	for _, numa := range status.NUMANodeResources[:min(len(status.NUMANodeResources), maxNUMANodes)] {
-		if numa.Resources["cpu"] != "" || numa.Resources[BatchCPU] != "" {
+		if numa.Resources["cpu"] != "" || numa.Resources[KoordinatorCPU] != "" {
 			pod.NUMANodes = append(pod.NUMANodes, numa.Node)
 		}
 	}
@@ -164,7 +167,7 @@ func (r podReader) readContainers(pod *policy.Pod) {
 		ids[status.Name] = id
 	}
 
-	var claims policy.Pod
+	var claims, koordinatorClaims policy.Pod
 	for i, spec := range specs {
 		c := policy.Container{Name: spec.Name, ID: ids[spec.Name]}
 		if i < len(r.Spec.InitContainers) {
@@ -176,14 +179,20 @@ func (r podReader) readContainers(pod *policy.Pod) {
 		c.Native = r.resources(spec.Resources, ResourceList.Native)
 		c.Batch = r.resources(spec.Resources, r.batchAmounts)
 		if c.Batch == (policy.Resources{}) {
-			c.Batch = r.resources(annotated.Containers[spec.Name], ResourceList.Batch)
+			c.Batch = r.resources(annotated.Containers[spec.Name], ResourceList.Koordinator)
 		}
 		pod.Containers = append(pod.Containers, c)
 
 		claim := policy.Container{Role: c.Role, Batch: r.resources(spec.Resources, ResourceList.Batch)}
 		claims.Containers = append(claims.Containers, claim)
+		claim.Batch = r.resources(spec.Resources, ResourceList.Koordinator)
+		koordinatorClaims.Containers = append(koordinatorClaims.Containers, claim)
 	}
 	pod.Claim = claims.Request()
+	pod.KoordinatorClaim = koordinatorClaims.Request()
+	if pod.Labelled || pod.Claim != (policy.Amounts{}) {
+		r.readLimits(pod)
+	}
 	pod.PodLevel = r.resources(r.Spec.Resources, ResourceList.Native)
 	pod.Overhead = r.resources(requirements{Requests: r.Spec.Overhead}, ResourceList.Native).Request
 	if len(pod.Containers) > maxContainers {
@@ -203,8 +212,8 @@ func (r podReader) resources(given requirements, amounts func(ResourceList) (pol
 
 func (r podReader) batchAmounts(given ResourceList) (policy.Amounts, error) {
 	return given.amounts(resourceNames{
-		millicores: append([]string{BatchCPU}, r.batch.MillicoreResources...),
+		millicores: append([]string{BatchCPU, KoordinatorCPU}, r.batch.MillicoreResources...),
 		cores:      r.batch.CoreResources,
-		memory:     append([]string{BatchMemory}, r.batch.MemoryResources...),
+		memory:     append([]string{BatchMemory, KoordinatorMemory}, r.batch.MemoryResources...),
 	})
 }

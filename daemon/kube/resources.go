@@ -8,10 +8,15 @@ import (
 	"github.com/ebbd/ebbd/policy"
 )
 
-// The names of the batch resources. batch-cpu counts millicores.
+// The names of the batch resources. Each batch-cpu counts millicores.
 const (
-	BatchCPU    = "kubernetes.io/batch-cpu"
-	BatchMemory = "kubernetes.io/batch-memory"
+	// These are extended resources, which a ResourceQuota counts and kubelet does not miss once they are removed.
+	BatchCPU    = "ebbd/batch-cpu"
+	BatchMemory = "ebbd/batch-memory"
+
+	// Kubernetes takes these for its own, because of their prefix.
+	KoordinatorCPU    = "kubernetes.io/batch-cpu"
+	KoordinatorMemory = "kubernetes.io/batch-memory"
 )
 
 // ResourceList maps resource names to amounts.
@@ -22,9 +27,14 @@ func (r ResourceList) Native() (policy.Amounts, error) {
 	return r.amounts(resourceNames{cores: []string{"cpu"}, memory: []string{"memory"}})
 }
 
-// Batch returns batch-cpu and batch-memory.
+// Batch returns ebbd's batch resources.
 func (r ResourceList) Batch() (policy.Amounts, error) {
 	return r.amounts(resourceNames{millicores: []string{BatchCPU}, memory: []string{BatchMemory}})
+}
+
+// Koordinator returns Koordinator's batch resources.
+func (r ResourceList) Koordinator() (policy.Amounts, error) {
+	return r.amounts(resourceNames{millicores: []string{KoordinatorCPU}, memory: []string{KoordinatorMemory}})
 }
 
 // resourceNames lists the resources that count, by their unit.

@@ -14,9 +14,7 @@ import (
 // Names on the Node.
 const (
 	TopologyAnnotation = "node.koordinator.sh/cpu-topology"
-	// OwnerAnnotation says that the batch resources are ebbd's to take away, even after a reboot.
-	OwnerAnnotation = "ebbd/batch-capacity"
-	ConditionType   = "EbbdHealthy"
+	ConditionType      = "EbbdHealthy"
 )
 
 // Wanted is what the Node should say. Each part that is left out is left alone, but for the condition.

@@ -11,10 +11,10 @@ import (
 // History is the node's use in the recent past: each of the last seconds, and the peaks of a longer window.
 type History struct {
 	Seconds []Second // oldest first
+	Peaks   []Peak   // but for those that a later one covers
 
 	sums  cpuTimes // over the current second
 	fresh int      // how many seconds are newer than the last peak
-	peaks []peak
 }
 
 type cpuTimes struct{ services, host, batch, late, elapsed time.Duration }
@@ -31,9 +31,10 @@ func (s Second) Node() policy.Amounts {
 	return policy.Amounts{CPU: s.Demand.Host.CPU + s.Demand.Services.CPU + s.Batch, Memory: s.MemoryUsed}
 }
 
-type peak struct {
-	at     time.Duration
-	demand policy.Demand
+// Peak is the average demand over some seconds.
+type Peak struct {
+	At     time.Time     `json:"at"`
+	Demand policy.Demand `json:"demand"`
 }
 
 const (
@@ -75,7 +76,7 @@ func (h *History) EndSecond(memory policy.MemoryInput, budget policy.Millicores)
 }
 
 // EndPeriod takes the average of the seconds since the last call as a peak, and returns those seconds.
-func (h *History) EndPeriod(now, window time.Duration) []Second {
+func (h *History) EndPeriod(window time.Duration) []Second {
 	recent := h.Seconds[len(h.Seconds)-h.fresh:]
 	h.fresh = 0
 	if len(recent) < leastPeakSeconds {
@@ -86,17 +87,25 @@ func (h *History) EndPeriod(now, window time.Duration) []Second {
 		host = host.Plus(second.Demand.Host)
 		services = services.Plus(second.Demand.Services)
 	}
-	h.peaks = slices.DeleteFunc(h.peaks, func(old peak) bool { return now-old.at >= window })
 	mean := policy.Demand{Host: host.DividedBy(len(recent)), Services: services.DividedBy(len(recent))}
-	h.peaks = append(h.peaks, peak{at: now, demand: mean})
+	h.Forget(window)
+	h.Peaks = slices.DeleteFunc(h.Peaks, func(old Peak) bool {
+		return mean.Host.Covers(old.Demand.Host) && mean.Services.Covers(old.Demand.Services)
+	})
+	h.Peaks = append(h.Peaks, Peak{At: time.Now(), Demand: mean})
 	return recent
+}
+
+// Forget drops the peaks outside the window. One from the future was saved before the time of day was set back.
+func (h *History) Forget(window time.Duration) {
+	h.Peaks = slices.DeleteFunc(h.Peaks, func(old Peak) bool { return time.Since(old.At).Abs() >= window })
 }
 
 // Peak returns the highest demand in the window, and whether there is any to go by.
 func (h *History) Peak() (highest policy.Demand, measured bool) {
-	for _, each := range h.peaks {
-		highest.Host = highest.Host.Max(each.demand.Host)
-		highest.Services = highest.Services.Max(each.demand.Services)
+	for _, each := range h.Peaks {
+		highest.Host = highest.Host.Max(each.Demand.Host)
+		highest.Services = highest.Services.Max(each.Demand.Services)
 	}
-	return highest, len(h.peaks) > 0
+	return highest, len(h.Peaks) > 0
 }

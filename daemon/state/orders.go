@@ -3,6 +3,7 @@ package state
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ebbd/ebbd/daemon/control"
@@ -11,10 +12,46 @@ import (
 // OrderAnnotation on the Node gives an order to a whole pool with one kubectl command.
 const OrderAnnotation = "ebbd/order"
 
+// nodeOrder is the annotation's value, such as "hold until 2030-01-02T15:04:05Z".
+type nodeOrder struct {
+	verb  string
+	until time.Time // zero for no end
+}
+
+func parseOrder(text string) (nodeOrder, error) {
+	words := strings.Fields(text)
+	if len(words) == 0 {
+		return nodeOrder{}, nil
+	}
+	order := nodeOrder{verb: strings.ToLower(words[0])}
+	if !slices.Contains([]string{"hold", "drain", "drain-evict"}, order.verb) {
+		return nodeOrder{}, fmt.Errorf("%s: %.40q is not hold, drain or drain-evict", OrderAnnotation, words[0])
+	}
+	if len(words) == 1 {
+		return order, nil
+	}
+	if len(words) == 3 && strings.EqualFold(words[1], "until") {
+		if until, err := time.Parse(time.RFC3339, strings.ToUpper(words[2])); err == nil {
+			order.until = until
+			return order, nil
+		}
+	}
+	return nodeOrder{}, fmt.Errorf(`%s: %.60q should end in a time with its zone, as in "%s until 2030-01-02T15:04:05Z"`, OrderAnnotation, text, order.verb)
+}
+
+func (o nodeOrder) hasRunOut() bool { return !o.until.IsZero() && time.Now().After(o.until) }
+
+// ExpireAnnotation reports whether the Node's order has just run out.
+func (s *Store) ExpireAnnotation() bool {
+	changed, _ := s.SetAnnotation(s.orders.Annotation) // it was checked when it came
+	return changed
+}
+
 // Orders joins the verbs' orders and the Node's.
 func (s *Store) Orders() control.Orders {
 	orders := s.orders
-	switch orders.Annotation {
+	order, _ := parseOrder(orders.Annotation) // it was checked when it came
+	switch order.verb {
 	case "hold":
 		orders.Hold = true
 		orders.HoldUntil = time.Time{}
@@ -47,8 +84,12 @@ func (s *Store) Order(request control.Request) {
 
 // SetAnnotation takes the Node's order. One that it does not know changes nothing.
 func (s *Store) SetAnnotation(order string) (changed bool, err error) {
-	if !slices.Contains([]string{"", "hold", "drain", "drain-evict"}, order) {
-		return false, fmt.Errorf("%s: %.40q is not hold, drain or drain-evict", OrderAnnotation, order)
+	parsed, err := parseOrder(order)
+	if err != nil {
+		return false, err
+	}
+	if parsed.verb == "" || parsed.hasRunOut() {
+		order = ""
 	}
 	if order == s.orders.Annotation {
 		return false, nil

@@ -1,19 +1,14 @@
-// Package state keeps what must hold after a restart even while the API server is away: the operator's orders, and
-// the last good NodeSLO.
+// Package state keeps what must hold after a restart, even with the API server away or a bad configuration: the
+// operator's orders, the last good NodeSLO and settings, and the recent peaks of demand.
 package state
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
-	"sync/atomic"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/control"
@@ -38,26 +33,22 @@ type saved struct {
 
 // Store holds the state. Its methods belong to the loop.
 type Store struct {
-	loop  *loop.Loop
-	board *health.Board
-	dir   string
+	stateFile, settingsFile, peaksFile *file
 
 	orders  control.Orders
 	overlay config.Overlay
-
-	unsaved atomic.Pointer[saved]
-	saving  sync.Mutex
 }
 
 // Open reads the state. A file that cannot be read is a problem on the board, and no reason not to start.
-func Open(l *loop.Loop, board *health.Board, dir string) *Store {
-	s := &Store{loop: l, board: board, dir: dir}
-	board.Set(health.StateUnsaved, s.load())
+func Open(l *loop.Loop, board *health.Board, stateDir, runDir string) *Store {
+	in := func(dir, name string) *file { return &file{loop: l, board: board, path: filepath.Join(dir, name)} }
+	s := &Store{stateFile: in(stateDir, fileName), settingsFile: in(stateDir, settingsName), peaksFile: in(runDir, peaksName)}
+	s.stateFile.report(s.load())
 	return s
 }
 
 func (s *Store) load() error {
-	path := filepath.Join(s.dir, fileName)
+	path := s.stateFile.path
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -65,12 +56,12 @@ func (s *Store) load() error {
 	if err != nil {
 		return err
 	}
-	var file saved
-	if json.Unmarshal(text, &file) != nil || file.Version != fileVersion {
+	var found saved
+	if json.Unmarshal(text, &found) != nil || found.Version != fileVersion {
 		return fmt.Errorf("%s is not a state file of version %d, and was passed over", path, fileVersion)
 	}
-	s.orders = file.Orders
-	s.overlay, err = config.ParseOverlay(file.Overlay)
+	s.orders = found.Orders
+	s.overlay, err = config.ParseOverlay(found.Overlay)
 	if err != nil {
 		return fmt.Errorf("the NodeSLO in %s was passed over: %w", path, err)
 	}
@@ -90,25 +81,7 @@ func (s *Store) SetOverlay(overlay config.Overlay) (changed bool) {
 	return true
 }
 
-// save writes in a worker, because a disk can stall. The newest state wins.
 func (s *Store) save() {
-	s.unsaved.Store(&saved{Version: fileVersion, Orders: s.orders, Overlay: s.overlay.TOML()})
-	s.loop.Go(func(context.Context) {
-		s.saving.Lock()
-		defer s.saving.Unlock()
-		if newest := s.unsaved.Swap(nil); newest != nil {
-			s.board.Set(health.StateUnsaved, newest.write(s.dir))
-		}
-	})
-}
-
-func (f *saved) write(dir string) error {
-	text, err := json.Marshal(f)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return renameio.WriteFile(filepath.Join(dir, fileName), text, 0o600, renameio.WithTempDir(dir))
+	text, _ := json.Marshal(saved{Version: fileVersion, Orders: s.orders, Overlay: s.overlay.TOML()}) // plain data cannot fail
+	s.stateFile.save(text)
 }

@@ -44,7 +44,5 @@ type Tree struct {
 	Wait     control.Wait
 	IdleKept bool
 	ShortAt  time.Duration // when evictions were last needed
-
-	Claimed    policy.Amounts
-	Unfinished int64 // pods
+	Claims   policy.Claims
 }

@@ -44,15 +44,12 @@ func (l *List) Update(update kube.PodUpdate) {
 	}
 }
 
-// Claims adds up what the unfinished pods have claimed of the node's batch resources, and counts those pods.
-func (l *List) Claims() (claimed policy.Amounts, unfinished int64) {
+// Claims adds up the listed pods.
+func (l *List) Claims() (claims policy.Claims) {
 	for _, pod := range l.pods {
-		if !pod.Finished {
-			claimed = claimed.Plus(pod.Claim)
-			unfinished++
-		}
+		claims = claims.With(pod)
 	}
-	return claimed, unfinished
+	return claims
 }
 
 // HoldingCPUs lists the pods with CPUs of their own. It includes those that have no cgroup yet, so that their CPUs

@@ -90,17 +90,15 @@ func (t *Table) Suppressible() bool {
 	return t.counts[policy.KindBatch]+t.counts[policy.KindBestEffort] > 0
 }
 
-// Claims adds up what the node's unfinished pods have claimed of its batch resources, and counts those pods.
-func (t *Table) Claims() (claimed policy.Amounts, unfinished int64) {
-	claimed, unfinished = t.list.Claims()
-	// Static pods, and those that kubelet's list lacks just after its restart.
+// Claims adds to the list's the static pods, and those that kubelet's list lacks just after its restart.
+func (t *Table) Claims() policy.Claims {
+	claims := t.list.Claims()
 	for uid, w := range t.all {
-		if t.list.pods[uid] == nil && w.Spec != nil && !w.Spec.Finished {
-			claimed = claimed.Plus(w.Spec.Claim)
-			unfinished++
+		if t.list.pods[uid] == nil && w.Spec != nil {
+			claims = claims.With(w.Spec)
 		}
 	}
-	return claimed, unfinished
+	return claims
 }
 
 // Configure plans every workload again, if the settings are new.
@@ -161,7 +159,7 @@ func (t *Table) remove(w *Workload) {
 	t.follower.Removed(w)
 
 	// Kubelet's list is fetched only on demand, and what a finished pod held or claimed should be free soon.
-	if w.Spec != nil && t.list.Source == kube.FromKubelet && (w.Spec.Claim != policy.Amounts{} || !w.Spec.Pin.IsZero()) {
+	if w.Spec != nil && t.list.Source == kube.FromKubelet && (w.Kind == policy.KindBatch || !w.Spec.Pin.IsZero()) {
 		t.refetchAt = cmp.Or(t.refetchAt, t.loop.Now()+listGrace)
 	}
 }

@@ -99,10 +99,7 @@ func (n *Node) SetDown(down bool) { n.list.down.Store(down) }
 
 // Ebbd returns a call of the binary that concerns this node alone.
 func (n *Node) Ebbd(binary string, args ...string) *exec.Cmd {
-	args = append(args, "--config", n.Dir+"/ebbd.toml", "--run-dir", n.Dir+"/run")
-	if args[0] == "run" {
-		args = append(args, "--state-dir", n.Dir+"/state")
-	}
+	args = append(args, "--config", n.Dir+"/ebbd.toml", "--run-dir", n.Dir+"/run", "--state-dir", n.Dir+"/state")
 	command := exec.Command(binary, args...)
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM, Setpgid: true}
 	return command

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/control"
+	"github.com/ebbd/ebbd/daemon/state"
 )
 
 // Exit codes.
@@ -29,9 +30,9 @@ func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
 // flags are those that several verbs share.
 type flags struct {
-	version            string
-	configPath, runDir string
-	json               bool
+	version                      string
+	configPath, runDir, stateDir string
+	json                         bool
 }
 
 // Main runs one verb and returns the exit code.
@@ -69,8 +70,9 @@ Exit codes: 0 success, 1 failure, 2 misuse, 3 status or doctor found an error.`,
 	}
 	root.PersistentFlags().StringVar(&f.configPath, "config", config.DefaultPath, "read this `FILE`, and the conf.d beside it")
 	root.PersistentFlags().StringVar(&f.runDir, "run-dir", control.DefaultRunDir, "`DIR` of the socket, the lock and the undo record")
+	root.PersistentFlags().StringVar(&f.stateDir, "state-dir", state.DefaultDir, "`DIR` of what outlasts a reboot")
 	root.AddCommand(f.run(), f.status(), f.pods(), f.explain(), f.topology(), f.doctor(), f.check(), f.config(),
-		f.hold(), f.drain(), f.resume(), f.restore(), f.showVersion())
+		f.hold(), f.drain(), f.resume(), f.restore(), f.afterStop(), f.showVersion())
 	return root
 }
 

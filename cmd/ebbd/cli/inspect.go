@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -87,8 +86,7 @@ func (f *flags) config() *cobra.Command {
 		return settings.Entries(), nil
 	}, func(p *printer, entries []config.Entry) {
 		for _, entry := range entries {
-			value, _ := json.Marshal(entry.Value) // for these types JSON is valid TOML, and cannot fail
-			p.row(entry.Key+" = "+string(value), "# "+entry.Origin)
+			p.row(entry.TOML(), "# "+entry.Origin)
 		}
 	})
 	command.Long = `Show each setting and where it came from: those of the running daemon, or else,

@@ -11,22 +11,24 @@ import (
 	"github.com/ebbd/ebbd/daemon/control"
 )
 
-func (f *flags) order(request *control.Request, short string) *cobra.Command {
+// order sends an order, and then sees it through.
+func (f *flags) order(request *control.Request, short string, then func(*cobra.Command) error) *cobra.Command {
 	return verb(request.Verb, short, func(command *cobra.Command, _ []string) error {
 		orders, err := control.Ask[control.Orders](f.runDir, *request)
-		if err == nil && request.Verb == "resume" && orders.Annotation != "" {
+		if err != nil {
+			return err
+		}
+		if request.Verb == "resume" && orders.Annotation != "" {
 			return fmt.Errorf("the Node's annotation still says %s; remove it with `kubectl annotate node NODE ebbd/order-`", orders.Annotation)
 		}
-		if err == nil {
-			fmt.Fprintf(command.OutOrStdout(), "Orders: %s.\n", describeOrders(orders))
-		}
-		return err
+		fmt.Fprintf(command.OutOrStdout(), "Orders: %s.\n", printable(describeOrders(orders)))
+		return then(command)
 	})
 }
 
 func (f *flags) hold() *cobra.Command {
 	request := &control.Request{Verb: "hold"}
-	command := f.order(request, "Put batch at its floor, and offer no new room")
+	command := f.order(request, "Put batch at its floor, and offer no room", func(*cobra.Command) error { return f.awaitClosure() })
 	command.Flags().DurationVar(&request.For, "for", 0, "end the hold after this long, such as 30m (default: until resume)")
 	command.PreRunE = func(command *cobra.Command, _ []string) error {
 		if command.Flags().Changed("for") && request.For <= 0 {
@@ -39,13 +41,32 @@ func (f *flags) hold() *cobra.Command {
 
 func (f *flags) drain() *cobra.Command {
 	request := &control.Request{Verb: "drain"}
-	command := f.order(request, "Offer no new room, and withdraw the batch resources as pods end")
+	var wait bool
+	var timeout time.Duration
+	command := f.order(request, "Offer no room, so that batch ends by itself", func(command *cobra.Command) error {
+		if err := f.awaitClosure(); err != nil || !wait {
+			return err
+		}
+		if err := f.awaitNoBatch(timeout); err != nil {
+			return err
+		}
+		fmt.Fprintln(command.OutOrStdout(), "No batch pod is left.")
+		return nil
+	})
 	command.Flags().BoolVar(&request.Evict, "evict", false, "also evict the batch pods")
+	command.Flags().BoolVar(&wait, "wait", false, "return once the batch pods have gone")
+	command.Flags().DurationVar(&timeout, "timeout", 0, "with --wait, fail after this long, such as 30m (default: never)")
+	command.PreRunE = func(command *cobra.Command, _ []string) error {
+		if command.Flags().Changed("timeout") && (timeout <= 0 || !wait) {
+			return errors.New("--timeout needs --wait, and must be above zero")
+		}
+		return nil
+	}
 	return command
 }
 
 func (f *flags) resume() *cobra.Command {
-	return f.order(&control.Request{Verb: "resume"}, "End a hold or a drain")
+	return f.order(&control.Request{Verb: "resume"}, "End a hold or a drain", func(*cobra.Command) error { return nil })
 }
 
 func describeOrders(orders control.Orders) string {

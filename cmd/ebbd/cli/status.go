@@ -15,16 +15,13 @@ import (
 
 func (f *flags) status() *cobra.Command {
 	var watch bool
-	fetch := func() (control.Status, error) {
-		return control.Ask[control.Status](f.runDir, control.Request{Verb: "status"})
-	}
 	command := reading(f, "status", "Show health, batch's budget and what bounds it", func(command *cobra.Command, _ []string) (control.Status, error) {
-		status, err := fetch()
+		status, err := f.askStatus()
 		if err != nil {
 			return status, err
 		}
 		if watch {
-			return status, f.watchStatus(command, fetch)
+			return status, f.watchStatus(command)
 		}
 		status.History = nil
 		return status, unhealthyUnless(status.Healthy)
@@ -34,14 +31,14 @@ func (f *flags) status() *cobra.Command {
 }
 
 // watchStatus outlasts a restart of the daemon, and ends only when its output fails.
-func (f *flags) watchStatus(command *cobra.Command, fetch func() (control.Status, error)) error {
+func (f *flags) watchStatus(command *cobra.Command) error {
 	out := command.OutOrStdout()
 	var clearScreen string
 	if info, err := os.Stdout.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 && !f.json {
 		clearScreen = "\x1b[H\x1b[J"
 	}
 	for ; ; time.Sleep(time.Second) {
-		status, err := fetch()
+		status, err := f.askStatus()
 		fmt.Fprint(out, clearScreen)
 		if err != nil {
 			fmt.Fprintln(command.ErrOrStderr(), printable(err.Error()))
@@ -166,13 +163,15 @@ func describeCapacity(c control.Capacity) string {
 	if c.Idle != nil {
 		text = fmt.Sprintf("%v idle", c.Idle)
 	}
-	if c.Advertised == nil {
-		text += "; not advertised"
-	} else {
+	switch {
+	case c.Advertised != nil && c.Closed != "":
+		text += fmt.Sprintf("; %v still advertised, to be withdrawn: %s", c.Advertised, c.Closed)
+	case c.Advertised != nil:
 		text += fmt.Sprintf("; %v advertised, %v requested", c.Advertised, c.Claimed)
-	}
-	if c.Closed != "" {
-		text += "; no new room: " + c.Closed
+	case c.Closed != "":
+		text += fmt.Sprintf("; %v requested; no room is offered: %s", c.Claimed, c.Closed)
+	default:
+		text += "; not advertised"
 	}
 	return text
 }

@@ -1,0 +1,34 @@
+package state
+
+import (
+	"encoding/json"
+	"os"
+
+	"github.com/ebbd/ebbd/daemon/sense"
+)
+
+const (
+	peaksName    = "peaks.json"
+	peaksVersion = 1
+)
+
+type savedPeaks struct {
+	Version int          `json:"version"`
+	Peaks   []sense.Peak `json:"peaks"`
+}
+
+// Peaks returns those that an earlier process saw since the boot. Without them, demand is simply measured afresh.
+func (s *Store) Peaks() []sense.Peak {
+	text, _ := os.ReadFile(s.peaksFile.path)
+	var saved savedPeaks
+	if json.Unmarshal(text, &saved) != nil || saved.Version != peaksVersion {
+		return nil
+	}
+	return saved.Peaks
+}
+
+// KeepPeaks saves them for the next process.
+func (s *Store) KeepPeaks(peaks []sense.Peak) {
+	text, _ := json.Marshal(savedPeaks{Version: peaksVersion, Peaks: peaks}) // plain data cannot fail
+	s.peaksFile.save(text)
+}
