@@ -28,8 +28,6 @@ func generate(sockets, cores, threads int) *topology.Machine {
 	return machine
 }
 
-func unrestricted() CPUPlan { return AdoptCPU(Unlimited, topology.CPUSet{}) }
-
 var defaults = CPUSettings{Suppress: SuppressAdaptive, ThresholdPercent: 65, Floor: 250, ToleratedWait: 5 * time.Millisecond}
 
 const tick = 100 * time.Millisecond
@@ -46,8 +44,11 @@ type simulation struct {
 
 func simulate(t testing.TB, machine *topology.Machine, forbidden topology.CPUSet, settings CPUSettings) *simulation {
 	return &simulation{
-		TB: t, in: CPUInput{Elapsed: tick, Picker: NewPicker(machine, forbidden), Suppressible: true}, settings: settings,
-		plan: unrestricted(), late: func(CPUPlan) Millicores { return 0 },
+		TB:       t,
+		in:       CPUInput{Elapsed: tick, Picker: NewPicker(machine, forbidden), Suppressible: true},
+		settings: settings,
+		plan:     unrestrictedCPU(),
+		late:     func(CPUPlan) Millicores { return 0 },
 	}
 }
 
@@ -59,7 +60,8 @@ func (s *simulation) run(length time.Duration, load func(time.Duration) float64)
 		services := Millicores(min(1, max(0, load(s.in.Now))) * float64(capacity))
 		s.in.Use = CPUUse{Services: services, Batch: min(s.plan.Budget, capacity-services), Late: s.late(s.plan)}
 		if s.onHost {
-			s.in.Use.Host, s.in.Use.Services = services, 0
+			s.in.Use.Host = services
+			s.in.Use.Services = 0
 		}
 		next := PlanCPU(s.plan, s.in, s.settings)
 		if next.CPUs != s.plan.CPUs {
@@ -71,7 +73,7 @@ func (s *simulation) run(length time.Duration, load func(time.Duration) float64)
 			on = s.in.Picker.Online
 		}
 		require.True(s, on.Minus(s.in.Picker.Eligible).IsZero(), "batch is on a forbidden CPU")
-		require.True(s, min(next.Budget, next.Cap, next.RootCap) >= s.settings.Floor, "batch is below its floor")
+		require.True(s, min(next.Budget, next.Cap) >= s.settings.Floor, "batch is below its floor")
 		s.plan = next
 	}
 	return moves
@@ -80,7 +82,8 @@ func (s *simulation) run(length time.Duration, load func(time.Duration) float64)
 // ticksWhere runs a load of 30%, and counts the ticks after which the condition holds.
 func (s *simulation) ticksWhere(length time.Duration, condition func() bool) (count int) {
 	for range length / tick {
-		if s.run(tick, steady(0.3)); condition() {
+		s.run(tick, steady(0.3))
+		if condition() {
 			count++
 		}
 	}
@@ -118,7 +121,8 @@ func driveMachine(t *testing.T, machine *topology.Machine) {
 
 	s.run(tick, steady(0.7))
 	assert.LessOrEqual(t, float64(s.plan.Budget), 0.25*capacity, "it should give way at once")
-	assert.Zero(t, s.run(time.Minute, func(now time.Duration) float64 { return 0.3 + 0.35*float64(now/time.Second%2) })/3, "it should not follow a quick swing")
+	swing := func(now time.Duration) float64 { return 0.3 + 0.35*float64(now/time.Second%2) }
+	assert.Less(t, s.run(time.Minute, swing), 3, "it should not follow a quick swing")
 	s.run(4*tick, steady(1))
 	assert.Equal(t, defaults.Floor, s.plan.Budget)
 	s.run(time.Minute, noisy(0.3))
@@ -135,7 +139,8 @@ func driveMachine(t *testing.T, machine *topology.Machine) {
 	s.run(5*time.Second, steady(0.3))
 	assert.LessOrEqual(t, s.plan.CPUs.Len(), placed*3/4, "waits should cost it CPUs")
 
-	for _, s.settings.Suppress = range []Suppression{SuppressCPUSet, SuppressQuota} {
+	for _, mode := range []Suppression{SuppressCPUSet, SuppressQuota} {
+		s.settings.Suppress = mode
 		s.run(time.Minute, steady(0.3))
 		assert.Zero(t, s.run(30*time.Second, steady(0.3)))
 		assert.Less(t, float64(s.plan.Budget), 0.65*float64(machine.Online.Len()*1000))
@@ -167,11 +172,12 @@ func TestARestrictionThatHelpsStays(t *testing.T) {
 	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
 	s.run(time.Second, steady(0.3))
 	assert.Equal(t, BoundNothing, s.plan.Bound)
-	assert.Positive(t, s.plan.AlarmAfter(s.in.Now))
+	whole := Plan{CPU: s.plan}
+	assert.Positive(t, whole.AlarmAfter(s.in.Now))
 
 	s.late = func(plan CPUPlan) Millicores { return max(0, plan.Budget-1100) / 2 }
 	s.run(tick, steady(0.3))
-	assert.EqualValues(t, 1050, s.plan.RootCap)
+	assert.EqualValues(t, 1050, s.plan.Cap)
 	assert.Equal(t, BoundWait, s.plan.Bound)
 	s.run(5*time.Minute, steady(0.3))
 	assert.Less(t, s.ticksWhere(10*time.Minute, func() bool { return s.plan.Budget > 1050 }), 20, "it should probe ever more rarely")
@@ -188,13 +194,13 @@ func TestAStarvedHostGetsACoreAndThenACap(t *testing.T) {
 	s.late = func(plan CPUPlan) Millicores { return max(0, plan.Budget-OneCPU) }
 	s.run(tick, steady(0.3))
 	assert.Equal(t, "1", s.plan.CPUs.String())
-	assert.EqualValues(t, 750, s.plan.RootCap)
+	assert.EqualValues(t, 750, s.plan.Cap)
 	assert.Less(t, s.ticksWhere(5*time.Minute, func() bool { return s.plan.Budget > OneCPU }), 10)
-	assert.EqualValues(t, Unlimited, s.plan.RootCap)
+	assert.EqualValues(t, Unlimited, s.plan.Cap)
 
 	// On the free core they wait only for each other, so that it is full has to be enough.
 	s.run(5*tick, steady(0.5))
-	assert.Less(t, s.plan.RootCap, OneCPU)
+	assert.Less(t, s.plan.Cap, OneCPU)
 }
 
 func TestABriefWaitOfTheHostsMovesNoCPU(t *testing.T) {
@@ -225,13 +231,13 @@ func TestBriefWaitsOnAnIdleNodeLeaveNoLastingCap(t *testing.T) {
 func TestBatchCannotKeepACPUThatServicesNeed(t *testing.T) {
 	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
 	s.run(time.Second, steady(0.55))
-	assert.EqualValues(t, Unlimited, s.plan.RootCap)
+	assert.EqualValues(t, Unlimited, s.plan.Cap)
 	s.run(tick, steady(0.7))
-	assert.InDelta(t, 750, float64(s.plan.RootCap), 5)
+	assert.InDelta(t, 750, float64(s.plan.Cap), 5)
 	s.run(3*time.Second, steady(0.55))
-	assert.InDelta(t, 1050, float64(s.plan.RootCap), 100)
+	assert.InDelta(t, 1050, float64(s.plan.Cap), 100)
 	s.run(3*time.Second, steady(0.4))
-	assert.EqualValues(t, Unlimited, s.plan.RootCap)
+	assert.EqualValues(t, Unlimited, s.plan.Cap)
 }
 
 func TestWaitingCountsAsDemand(t *testing.T) {
@@ -241,7 +247,7 @@ func TestWaitingCountsAsDemand(t *testing.T) {
 	s.late = func(CPUPlan) Millicores { return 1300 }
 	s.run(tick, steady(0.35))
 	assert.Equal(t, BoundDemand, s.plan.Bound)
-	assert.Less(t, s.plan.RootCap, tightIdle)
+	assert.Less(t, s.plan.Cap, tightIdle)
 }
 
 func TestARestrictionThatDoesNotHelpIsLifted(t *testing.T) {
@@ -252,19 +258,58 @@ func TestARestrictionThatDoesNotHelpIsLifted(t *testing.T) {
 	assert.Less(t, restricted, 6000/50)
 }
 
-func TestTheRootsCapMakesRoomAndGivesItUp(t *testing.T) {
-	picker, settings := NewPicker(generate(1, 10, 1), topology.CPUSet{}), defaults
+func TestAHoldKeepsBatchAtItsFloor(t *testing.T) {
+	settings := defaults
 	settings.Suppress = SuppressQuota
-	in := CPUInput{Now: time.Minute, Elapsed: tick, Picker: picker, Suppressible: true, Critical: true, Use: CPUUse{Services: 2500, Critical: 300, Outside: 1000}}
-	plan := PlanCPU(unrestricted(), in, settings)
-	assert.Equal(t, [2]Millicores{4000, 3600}, [2]Millicores{plan.Cap, plan.RootCap})
+	in := CPUInput{
+		Now:          time.Minute,
+		Elapsed:      tick,
+		Picker:       NewPicker(generate(1, 10, 1), topology.CPUSet{}),
+		Suppressible: true,
+		Use:          CPUUse{Services: 2500},
+	}
+	plan := PlanCPU(unrestrictedCPU(), in, settings)
+	assert.EqualValues(t, 4000, plan.Cap)
 
-	in.Held, in.Use.Critical = true, 0
-	assert.EqualValues(t, 350, PlanCPU(unrestricted(), in, settings).RootCap)
-	in.Exiting = true
-	assert.Equal(t, OneCPU, PlanCPU(plan, in, settings).Cap)
+	in.Held = true
+	plan = PlanCPU(plan, in, settings)
+	assert.Equal(t, settings.Floor, plan.Cap)
+	assert.Equal(t, BoundHold, plan.Bound)
+
 	in.Suppressible = false
-	assert.EqualValues(t, Unlimited, PlanCPU(plan, in, settings).RootCap)
+	assert.EqualValues(t, Unlimited, PlanCPU(plan, in, settings).Cap)
+}
+
+func TestPinsHoldWithSuppressionOff(t *testing.T) {
+	settings := defaults
+	settings.Suppress = SuppressOff
+	s := simulate(t, generate(1, 4, 1), topology.NewCPUSet(0), settings)
+	assert.Zero(t, PlanCPU(s.plan, s.in, settings).CPUs)
+
+	s.in.Pinning = true
+	s.run(tick, steady(1))
+	assert.Equal(t, "1-3", s.plan.CPUs.String())
+	assert.EqualValues(t, Unlimited, s.plan.Cap)
+}
+
+func TestASpikeOnExclusiveCPUsCostsBatchNothing(t *testing.T) {
+	in := CPUInput{
+		Now:          time.Minute,
+		Elapsed:      tick,
+		Picker:       NewPicker(generate(1, 16, 1), topology.NewCPUSet(0, 1, 2, 3, 4, 5, 6, 7)),
+		Suppressible: true,
+		Use:          CPUUse{Services: 1500},
+	}
+	calm := PlanCPU(unrestrictedCPU(), in, defaults)
+	in.Now += tick
+
+	in.Use = CPUUse{Services: 9500, Exclusive: 8000}
+	pinned := PlanCPU(calm, in, defaults)
+	assert.Equal(t, calm.CPUs, pinned.CPUs)
+	assert.Equal(t, calm.Cap, pinned.Cap)
+
+	in.Use = CPUUse{Services: 9500}
+	assert.Equal(t, defaults.Floor, PlanCPU(calm, in, defaults).Cap, "the same spike on shared CPUs")
 }
 
 func TestNoEligibleCPU(t *testing.T) {
@@ -272,13 +317,15 @@ func TestNoEligibleCPU(t *testing.T) {
 	for _, mode := range []Suppression{SuppressAdaptive, SuppressCPUSet, SuppressQuota} {
 		settings := defaults
 		settings.Suppress = mode
-		assert.Equal(t, defaults.Floor, planOnce(unrestricted(), NewPicker(machine, machine.Online), CPUUse{}, settings).RootCap)
+		assert.Equal(t, defaults.Floor, planOnce(unrestrictedCPU(), NewPicker(machine, machine.Online), CPUUse{}, settings).Cap)
 	}
 }
 
 func BenchmarkPlanFor1024CPUs(b *testing.B) {
 	in := CPUInput{Elapsed: tick, Picker: NewPicker(generate(8, 64, 2), topology.CPUSet{}), Suppressible: true, Use: CPUUse{Services: 300_000}}
-	for plan := unrestricted(); b.Loop(); in.Now += tick {
+	plan := unrestrictedCPU()
+	for b.Loop() {
+		in.Now += tick
 		plan = PlanCPU(plan, in, defaults)
 	}
 }

@@ -23,7 +23,7 @@ type vectorAmounts struct {
 }
 
 func (v vectorAmounts) amounts() Amounts {
-	return Amounts{v.BatchCPU + v.CPU, v.BatchMemory + v.Memory}
+	return Amounts{CPU: v.BatchCPU + v.CPU, Memory: v.BatchMemory + v.Memory}
 }
 
 func TestLimitVectors(t *testing.T) {
@@ -39,7 +39,10 @@ func TestLimitVectors(t *testing.T) {
 		Quota  QuotaMicros `json:"cfs_quota_us"`
 		Memory Bytes       `json:"memory_limit_bytes"`
 	}
-	differences := map[string]output{"pod-no-batch-values": {1024, Unlimited, Unlimited}, "pod-quota-suppression": {512, 50000, 2 * GiB}}
+	differences := map[string]output{
+		"pod-no-batch-values":   {Shares: 1024, Quota: Unlimited, Memory: Unlimited},
+		"pod-quota-suppression": {Shares: 512, Quota: 50000, Memory: 2 * GiB},
+	}
 	for _, kind := range []string{"batch_pod_limits", "batch_container_limits"} {
 		corpus.Vectors(t, kind, func(t *testing.T, id string, in input, want output) {
 			pod := &Pod{Class: in.Class}
@@ -47,14 +50,14 @@ func TestLimitVectors(t *testing.T) {
 				in.Containers = []container{*cmp.Or(in.Container, &container{})}
 			}
 			for _, c := range in.Containers {
-				pod.Containers = append(pod.Containers, Container{Name: "c", Batch: Resources{c.Requests.amounts(), c.Limits.amounts()}})
+				pod.Containers = append(pod.Containers, Container{Name: "c", Batch: Resources{Request: c.Requests.amounts(), Limit: c.Limits.amounts()}})
 			}
 			plan := PlanPod(PodInput{Pod: pod, Tier: BestEffort, CPURatio: in.Ratio})
 			have := plan.Pod.Want
 			if in.Container != nil {
 				have = plan.Containers["c"].Want
 			}
-			assert.Equal(t, cmp.Or(differences[id], want), output{have.Shares, have.Quota, have.Memory})
+			assert.Equal(t, cmp.Or(differences[id], want), output{Shares: have.Shares, Quota: have.Quota, Memory: have.Memory})
 		})
 	}
 }
@@ -87,9 +90,9 @@ func TestBudgetVectors(t *testing.T) {
 			}
 		}
 		use.Host = max(0, in.Used-use.Batch-use.Services)
-		plan := planOnce(unrestricted(), NewPicker(generate(int(in.Capacity/OneCPU), 1, 1), topology.CPUSet{}), use,
+		plan := planOnce(unrestrictedCPU(), NewPicker(generate(int(in.Capacity/OneCPU), 1, 1), topology.CPUSet{}), use,
 			CPUSettings{Suppress: SuppressQuota, ThresholdPercent: in.Threshold, MinPercent: in.Min, Floor: 20})
-		assert.Equal(t, want["budget_milli"], plan.RootCap)
+		assert.Equal(t, want["budget_milli"], plan.Cap)
 	})
 }
 
@@ -100,9 +103,11 @@ func TestQuotaVectors(t *testing.T) {
 		Current QuotaMicros `json:"current_quota_us"`
 	}
 	corpus.Vectors(t, "suppress_quota", func(t *testing.T, _ string, in input, want map[string]QuotaMicros) {
-		plan := planOnce(AdoptCPU(in.Current.Millicores(), topology.CPUSet{}), NewPicker(generate(in.CPUs, 1, 1), topology.CPUSet{}),
+		last := unrestrictedCPU()
+		last.cap.value = in.Current.Millicores()
+		plan := planOnce(last, NewPicker(generate(in.CPUs, 1, 1), topology.CPUSet{}),
 			CPUUse{Services: Millicores(in.CPUs)*OneCPU - in.Budget}, CPUSettings{Suppress: SuppressQuota, ThresholdPercent: 100, Floor: 20})
-		assert.Equal(t, want["quota_us"], plan.RootCap.Quota())
+		assert.Equal(t, want["quota_us"], plan.Cap.Quota())
 	})
 }
 
@@ -150,12 +155,17 @@ func TestEvictionVectors(t *testing.T) {
 		}
 	}
 	corpus.Vectors(t, "eviction_memory", func(t *testing.T, _ string, in input, want struct{ Evicted []string }) {
-		plan := PlanMemory(MemoryPlan{}, MemoryInput{Machine: MachineMemory{Total: in.Capacity, Available: in.Capacity - in.Used}, PodsLimit: Unlimited, HasBatch: true},
-			MemorySettings{EvictAbovePercent: in.Above, EvictToPercent: cmp.Or(in.To, in.Above-2)})
+		reading := MemoryInput{
+			Machine:   MachineMemory{Total: in.Capacity, Available: in.Capacity - in.Used},
+			PodsLimit: Unlimited,
+			Batch:     []Holding{{UID: "batch"}},
+		}
+		plan := PlanMemory(MemoryPlan{}, reading, MemorySettings{EvictAbovePercent: in.Above, EvictToPercent: cmp.Or(in.To, in.Above-2)})
 		var candidates []Candidate
 		for _, each := range in.Pods {
-			if pod := (&Pod{Name: each.Name, Class: each.Class, Priority: each.Priority}); Evictable(pod, BestEffort) {
-				candidates = append(candidates, Candidate{pod, each.Used})
+			pod := &Pod{Name: each.Name, Class: each.Class, Priority: each.Priority}
+			if Evictable(pod, BestEffort) {
+				candidates = append(candidates, Candidate{Pod: pod, Held: each.Used})
 			}
 		}
 		assert.Equal(t, strings.Join(want.Evicted, " "), names(ChooseVictims(candidates, plan.Release)))
@@ -182,7 +192,10 @@ func TestCapacityVectors(t *testing.T) {
 		HostApps              []user `json:"host_apps"`
 	}
 	// ebbd measures every pod itself, so it never has to put a request in the place of use.
-	differences := map[string]Amounts{"allocatable-unreported-and-gone": {45000, 53e9}, "allocatable-lse": {25000, 33e9}}
+	differences := map[string]Amounts{
+		"allocatable-unreported-and-gone": {CPU: 45000, Memory: 53e9},
+		"allocatable-lse":                 {CPU: 25000, Memory: 33e9},
+	}
 	corpus.Vectors(t, "batch_allocatable", func(t *testing.T, id string, in input, want vectorAmounts) {
 		if in.MemoryPolicy != "usage" {
 			t.Skip("ebbd has only the usage policy")
@@ -198,7 +211,7 @@ func TestCapacityVectors(t *testing.T) {
 		}
 		node := in.Capacity.amounts()
 		plan := PlanCapacity(CapacityInput{Node: node, Reserved: node.Minus(in.Allocatable.amounts()).Max(in.Reserved.amounts()), Peak: demand},
-			CapacitySettings{in.CPUPercent, in.MemoryPercent})
+			CapacitySettings{CPUPercent: in.CPUPercent, MemoryPercent: in.MemoryPercent})
 		assert.Equal(t, cmp.Or(differences[id], want.amounts()), *plan.Offer)
 	})
 }
