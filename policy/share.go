@@ -50,6 +50,8 @@ const (
 
 	// A workload that uses this much of its share would probably use more.
 	hungryPercent = 80
+	// While all of them fit under the cap, none is left using more of its share than this.
+	satedPercent = 75
 	// A tick and a quota's period are of one length but not in step, so a single reading can be far off.
 	shareSmoothing = 200 * time.Millisecond
 
@@ -91,8 +93,9 @@ func PlanShares(last SharePlan, in ShareInput) SharePlan {
 	}
 
 	// Best-effort is served first, but leaves batch enough not to starve.
-	forBestEffort := in.Cap - min(batch.wanted(), in.Floor, in.Cap/2)
-	forBatch := in.Cap - min(bestEffort.wanted(), forBestEffort)
+	kept := min(in.Floor, in.Cap/2)
+	forBestEffort := in.Cap - min(batch.wanted(), kept)
+	forBatch := max(in.Cap-bestEffort.wanted(), kept)
 	assign := func(uid string, quota Millicores) {
 		share := plan.Active[uid]
 		_, known := last.Active[uid]
@@ -160,7 +163,9 @@ func (all bids) wanted() (sum Millicores) {
 func (all bids) divide(budget Millicores, assign func(uid string, quota Millicores)) {
 	if spare := budget - all.wanted(); spare >= 0 {
 		for _, b := range all {
-			assign(b.uid, max(b.least, b.wanted+spare))
+			// A quota that is close to a workload's use would make it look hungry, and so take from the others.
+			ample := min(b.wanted*100/satedPercent, budget)
+			assign(b.uid, max(b.least, b.wanted+spare, ample))
 		}
 		return
 	}
