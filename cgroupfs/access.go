@@ -3,7 +3,6 @@ package cgroupfs
 import (
 	"cmp"
 	"errors"
-	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -79,10 +78,17 @@ func (d Dir) setCPUs(cpus topology.CPUSet) error {
 	err := d.writeCPUs(cpus.String())
 	if d.layout.V2 && cpus.IsZero() && errors.Is(err, unix.ENOSPC) {
 		// A group with tasks cannot go back to inheriting. Naming every CPU has the same effect.
-		possible, _ := os.ReadFile("/sys/devices/system/cpu/possible")
-		err = d.writeCPUs(strings.TrimSpace(string(possible)))
+		err = d.writeCPUs(d.layout.everyCPU())
 	}
 	return err
+}
+
+// everyCPU lists the top cgroup's CPUs, unless the kernel also knows those that can come online later.
+func (l *Layout) everyCPU() string {
+	if kernel, knows := l.kernel.(interface{ possibleCPUs() string }); knows {
+		return kernel.possibleCPUs()
+	}
+	return Dir{layout: l}.EffectiveCPUs().String()
 }
 
 // moveNestedCPUs widens a group and moves its children: on v1 a child must lie within its parent at every moment.

@@ -84,3 +84,8 @@ func (Linux) Inode(dir string) uint64 {
 	}
 	return stat.Ino
 }
+
+func (Linux) possibleCPUs() string {
+	list, _ := os.ReadFile("/sys/devices/system/cpu/possible") // without it, the cpuset's write fails
+	return strings.TrimSpace(string(list))
+}
