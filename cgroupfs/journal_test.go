@@ -1,0 +1,176 @@
+package cgroupfs_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/policy"
+	"github.com/ebbd/ebbd/scripts/simnode"
+)
+
+func (r *rig) journal() string {
+	text, err := os.ReadFile(r.journalPath())
+	require.NoError(r, err)
+	return string(text)
+}
+
+// writeJournal makes an undo record for this node.
+func (r *rig) writeJournal(version int, lines ...string) {
+	layout := r.layout()
+	header := fmt.Sprintf(`{"version":%d,"layout":{"v2":%t,"dirs":["%s"],"unified":%q,"root":%q},"checkpoint":%q}`,
+		version, layout.V2, strings.Join(layout.Dirs[:], `","`), layout.Unified, layout.Root, r.checkpoint())
+	text := header + "\n" + strings.Join(lines, "\n") + "\n"
+	require.NoError(r, os.WriteFile(r.journalPath(), []byte(text), 0o600))
+}
+
+// line is a group's line in the undo record.
+func (r *rig) line(g simnode.Group, fields string) string {
+	return fmt.Sprintf(`{"path":%q,"inode":%d,%s}`, g.Path(), r.kernel.Inode(g.Dir(r.weightFile())), fields)
+}
+
+func TestEveryWriteIsRecordedFirst(t *testing.T) {
+	onV2(t, func(r *rig) {
+		r.enforce()
+		pod := r.node.AddPod(simnode.PodSpec{})
+		var atWrite string
+		r.node.OnWrite(func(_, _, _ string) { atWrite = r.journal() })
+		r.restrict(pod, share(250))
+		assert.Contains(r, atWrite, r.line(pod.Group(), `"undo":{"quota":-1}`))
+	})
+}
+
+func TestNothingIsWrittenThatCannotBeRecorded(t *testing.T) {
+	onEveryNode(t, func(r *rig) {
+		r.runDir = filepath.Join(r.runDir, "missing")
+		r.enforce()
+		pod := r.addBatch()
+		assert.Zero(r, r.node.Writes())
+		require.NotEmpty(r, r.tree.Failures())
+		assert.ErrorContains(r, r.tree.Failures()[0].Err, "undo record")
+
+		require.NoError(r, os.Mkdir(r.runDir, 0o700))
+		r.pass(10 * time.Second)
+		r.assertOwnLimits(pod)
+	})
+}
+
+func TestAMovingShareDoesNotLengthenTheRecord(t *testing.T) {
+	onEveryNode(t, func(r *rig) {
+		r.enforce()
+		pod := r.addBatch()
+		before := r.journal()
+		r.restrict(pod, share(250))
+		r.restrict(pod, share(500))
+		assert.Equal(r, before, r.journal())
+	})
+}
+
+func TestTheRecordIsCompacted(t *testing.T) {
+	onNode(t, "v2", simnode.Options{V2: true}, func(r *rig) {
+		stays := r.node.AddPod(simnode.PodSpec{})
+		stock := r.stateOf(stays)
+		r.enforce()
+		r.plan(stays, policy.PodInput{Pod: batchSpec(), Tier: policy.BestEffort})
+		for range 60 {
+			pod := r.node.AddPod(simnode.PodSpec{Unlisted: true})
+			r.restrict(pod, everything())
+			pod.Delete()
+		}
+		assert.Less(r, strings.Count(r.journal(), "\n"), 100)
+		r.restore(cgroupfs.RestoreAll)
+		assert.Equal(r, stock, r.stateOf(stays))
+	})
+}
+
+func TestALineThatACrashCutIsPassedOver(t *testing.T) {
+	onEveryNode(t, func(r *rig) {
+		first := r.node.AddPod(simnode.PodSpec{})
+		second := r.node.AddPod(simnode.PodSpec{})
+		stock := r.stateOf(first, second)
+		r.enforce()
+		r.restrict(first, share(250))
+		r.close()
+		require.NoError(r, os.WriteFile(r.journalPath(), []byte(r.journal()+`{"path":"/kubep`), 0o600))
+
+		r.open()
+		r.restrict(first, share(250))
+		r.restrict(second, share(250))
+		r.tree.Enforce(false)
+		r.restore(cgroupfs.RestoreAll)
+		assert.Equal(r, stock, r.stateOf(first, second))
+	})
+}
+
+func TestARecordOfAnotherGroupAtThePathIsIgnored(t *testing.T) {
+	onEveryNode(t, func(r *rig) {
+		pod := r.node.AddPod(simnode.PodSpec{})
+		r.writeJournal(2, fmt.Sprintf(`{"path":%q,"inode":9999,"want":{"quota":5000},"kind":"batch"}`, pod.Group().Path()))
+		r.enforce()
+		assert.Empty(r, r.found[0].Adopted)
+		assert.Equal(r, unlimitedCPU, pod.Group().Quota())
+	})
+}
+
+func TestARecordThatCannotBeUnderstoodIsLeftAlone(t *testing.T) {
+	onNode(t, "v2", simnode.Options{V2: true}, func(r *rig) {
+		r.writeJournal(3)
+		for _, text := range []string{r.journal(), `{"version":2}`, ""} {
+			require.NoError(r, os.WriteFile(r.journalPath(), []byte(text), 0o600))
+			_, _, err := cgroupfs.Open(r.layout(), cgroupfs.Options{RunDir: r.runDir})
+			require.ErrorContains(r, err, "not an undo record of version 2 or earlier")
+			_, err = cgroupfs.Restore(r.kernel, r.runDir, cgroupfs.RestoreAll)
+			require.ErrorContains(r, err, "not an undo record of version 2 or earlier")
+			assert.Equal(r, text, r.journal())
+		}
+	})
+}
+
+// withDevice gives io.weight a line for one disk, in every group.
+type withDevice struct {
+	cgroupfs.Kernel
+	weight *string // empty while the disk has the default
+}
+
+func (k withDevice) Read(dir, file string) (string, error) {
+	text, err := k.Kernel.Read(dir, file)
+	if file == "io.weight" && *k.weight != "" {
+		text += "\n8:16 " + *k.weight
+	}
+	return text, err
+}
+
+func (k withDevice) Write(dir, file, value string) error {
+	weight, isDevice := strings.CutPrefix(value, "8:16 ")
+	if !isDevice {
+		return k.Kernel.Write(dir, file, value)
+	}
+	*k.weight = strings.TrimPrefix(weight, "default")
+	return nil
+}
+
+func TestValuesThatAreZeroOrPerDeviceAreKeptAndUndone(t *testing.T) {
+	const want = `"want":{"io-weight 8:16":50,"soft-memory":0}`
+	onV2(t, func(r *rig) {
+		var weight string
+		r.kernel = withDevice{Kernel: r.kernel, weight: &weight}
+		pod := r.node.AddPod(simnode.PodSpec{})
+		r.writeJournal(2, r.line(pod.Group(), want))
+		r.enforce()
+		assert.Equal(r, "0", pod.Group().Read("memory.high"))
+		assert.Equal(r, "50", weight)
+		assert.Equal(r, "default 100", pod.Group().Read("io.weight"))
+		assert.Contains(r, r.journal(), want)
+
+		r.restore(cgroupfs.RestoreAll)
+		assert.Equal(r, unlimitedMemory, pod.Group().MemoryHigh())
+		assert.Equal(r, "100", weight)
+	})
+}
