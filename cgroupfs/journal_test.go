@@ -174,3 +174,30 @@ func TestValuesThatAreZeroOrPerDeviceAreKeptAndUndone(t *testing.T) {
 		assert.Equal(r, "100", weight)
 	})
 }
+
+func TestAnUndoGoesBackToAResizedPodsValues(t *testing.T) {
+	onEveryNode(t, func(r *rig) {
+		r.enforce()
+		pod := r.addNativeBatch()
+		resized := nativeBatchSpec()
+		resized.Containers[0].Native.Request.CPU = 500
+		r.plan(pod, policy.PodInput{Pod: resized, Tier: policy.Guaranteed})
+		assert.True(r, pod.Group().HasShares(policy.MinShares))
+
+		r.restore(cgroupfs.RestoreAll)
+		assert.True(r, pod.Group().HasShares(512))
+	})
+}
+
+func TestANewLimitIsRecordedWhileAShareHidesIt(t *testing.T) {
+	onEveryNode(t, func(r *rig) {
+		r.enforce()
+		pod := r.addBatch()
+		r.restrict(pod, share(250))
+		r.plan(pod, policy.PodInput{Pod: batchSpec(), Tier: policy.BestEffort, CPURatio: 2})
+
+		r.restore(cgroupfs.RestoreSuppression)
+		assert.EqualValues(r, 500, pod.Group().Quota())
+		assert.EqualValues(r, 500, pod.Container().Quota())
+	})
+}

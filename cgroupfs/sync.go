@@ -43,6 +43,10 @@ func (t *Tree) syncAll(top *group, extent extent) {
 				falling = append(falling, f)
 			}
 		}
+		// A new plan can change the record and no file.
+		if g.unsaved {
+			_ = t.save(g) // the next pass tries again
+		}
 	})
 	for _, f := range slices.Backward(falling) {
 		_ = t.sync(f, true) // kept in t.failures
