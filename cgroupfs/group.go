@@ -27,6 +27,8 @@ type group struct {
 	children map[string]*group // by directory name; nil unless ebbd looks inside
 	watches  [watchedControllers]int32
 
+	controllers string // those that v2 hands down from it, as last read
+
 	plan        *policy.PodPlan    // a pod's
 	restriction policy.Restriction // a pod's
 	stock       policy.Limits      // kubelet's values, as far as the pod's spec tells them

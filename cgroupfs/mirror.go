@@ -66,13 +66,20 @@ func (t *Tree) handleWrite(g *group, name string) {
 				t.repair(f)
 			}
 		}
-	case name == subtreeFile && g.level == podLevel:
-		// v2 may have given the pod and its containers other controllers, whose files start from their defaults.
+	case name == subtreeFile && (g.level == podLevel || g.controllersChanged()):
+		// v2 may have given the groups inside other controllers, whose files start from their defaults.
 		t.retrySoon(g)
 		t.syncAll(g, everyFile)
 	case name == localEventsFile && g.level == rootLevel:
 		t.note(Change{Kind: MemoryPressure})
 	}
+}
+
+// controllersChanged spares a pass over all of a root's pods: runc writes the file for every container that it starts.
+func (g *group) controllersChanged() bool {
+	last := g.controllers
+	g.controllers, _ = g.dir.read(cpuController, subtreeFile)
+	return g.controllers != last
 }
 
 // Scan compares every directory and file with the mirror. It is the net under the watch.

@@ -122,3 +122,23 @@ func TestReclaimInThePodsRootIsReported(t *testing.T) {
 		})
 	}
 }
+
+func TestAControllerThatComesToThePodsIsWrittenAtOnce(t *testing.T) {
+	onV2(t, func(r *rig) {
+		r.enforce()
+		pod := r.addBatch()
+		pod.Group().HideFile("io.weight")
+		r.restrict(pod, everything())
+
+		// A pod's own files come from the group above it.
+		pod.Group().ShowFile("io.weight")
+		r.write(r.node.BestEffort(), "cgroup.subtree_control", "+io")
+		r.settle()
+		assert.Equal(r, "default 1", pod.Group().Read("io.weight"))
+
+		reads := r.node.Reads()
+		r.write(r.node.BestEffort(), "cgroup.subtree_control", "+io")
+		r.settle()
+		assert.Equal(r, reads+1, r.node.Reads(), "a write that changes nothing should cost no pass over the pods")
+	})
+}
