@@ -39,7 +39,10 @@ func (t *Tree) syncAll(top *group, extent extent) {
 	top.walk(func(g *group) {
 		for _, s := range g.settings() {
 			f, isNew := t.aim(g, s)
-			if f != nil && (isNew || extent == everyFile) && t.sync(f, false) == errPutOff {
+			if f == nil || (!isNew && extent == changedFiles) {
+				continue
+			}
+			if err := t.sync(f, false); errors.Is(err, errPutOff) {
 				falling = append(falling, f)
 			}
 		}
