@@ -71,7 +71,9 @@ func (plan *MemoryPlan) bound(last MemoryPlan, in MemoryInput, margin Bytes) {
 			Soft: settle(old.Soft, held+softRoom, least, held),
 			Hard: settle(old.Hard, held+plan.Room, least, held),
 		}
-		if bound.Soft >= holding.Limit || plan.stall.givenUp {
+		// A limit that the workload had passed before it could be written holds nothing back.
+		limited := held <= holding.Limit && bound.Soft >= holding.Limit
+		if limited || plan.stall.givenUp {
 			bound.Soft = Unlimited
 		}
 		if bound.Hard >= holding.Limit {

@@ -36,6 +36,13 @@ func TestNoBoundAboveAPodsOwnLimit(t *testing.T) {
 	}
 }
 
+func TestAPodThatHasOutgrownItsOwnLimitIsSlowedDown(t *testing.T) {
+	pod := holding("a", 2*GiB, 0)
+	pod.Limit = GiB
+	plan := PlanMemory(MemoryPlan{}, node(0, 15*GiB, pod), protect)
+	assert.Equal(t, 3*GiB, plan.BoundOf("a").Soft)
+}
+
 func TestWhatOnePodTakesComesOffTheOthersBounds(t *testing.T) {
 	var plan MemoryPlan
 	for taken := Bytes(0); taken <= 2*GiB; taken += 512 * MiB {
