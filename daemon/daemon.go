@@ -157,10 +157,10 @@ func (d *Daemon) Run() error {
 func (d *Daemon) stop() error {
 	notify(systemd.SdNotifyStopping)
 	d.stopping = true
+	err := d.stage.stop() // in observe mode too, where an earlier release may be unfinished
 	if !d.enforcing {
-		return nil
+		return err
 	}
-	err := d.stage.stop()
 	d.api.close()
 	if publishErr := d.publishLast(); publishErr != nil {
 		d.options.Log.Warn().Err(publishErr).Msg("the Node keeps ebbd's last figures")
