@@ -63,7 +63,7 @@ func (searching) tick()                         {}
 func (searching) everyMinute()                  {}
 func (searching) divideCPUs()                   {}
 func (searching) takePods(kube.PodUpdate, bool) {}
-func (searching) waits() sense.Probe            { return sense.NoProbe{} }
+func (searching) waits() sense.Probe            { return sense.NoProbe() }
 func (searching) pods(string) []view.Pod        { return nil }
 func (searching) stop() error                   { return nil }
 func (searching) close()                        {}

@@ -54,7 +54,7 @@ type Waits struct {
 
 // NewWaits measures nothing until it is configured.
 func NewWaits(l *loop.Loop, board *health.Board, layout *cgroupfs.Layout, start StartProbe, loaded func()) *Waits {
-	return &Waits{loop: l, board: board, layout: layout, start: start, loaded: loaded, source: FromNothing, probe: NoProbe{}}
+	return &Waits{loop: l, board: board, layout: layout, start: start, loaded: loaded, source: FromNothing, probe: noProbe{}}
 }
 
 // Source is FromBPF, FromPressure or FromNothing.
@@ -80,7 +80,7 @@ func (w *Waits) Configure(bpf, pressure bool) {
 		source = FromPressure
 	}
 	if source != w.source {
-		w.use(source, NoProbe{})
+		w.use(source, noProbe{})
 	}
 }
 
@@ -88,7 +88,7 @@ func (w *Waits) Configure(bpf, pressure bool) {
 func (w *Waits) Close() {
 	w.wantBPF = false
 	w.board.Clear(health.NoBPF)
-	w.use(FromNothing, NoProbe{})
+	w.use(FromNothing, noProbe{})
 }
 
 func (w *Waits) use(source string, probe Probe) {
@@ -135,15 +135,17 @@ func (w *Waits) Arm(running bool, tolerated, after time.Duration) {
 	w.board.SetPart(health.NoBPF, "attach", w.probe.SetRunning(running))
 }
 
-// NoProbe measures nothing.
-type NoProbe struct{}
+// NoProbe returns a probe that measures nothing.
+func NoProbe() Probe { return noProbe{} }
 
-func (NoProbe) SetRunning(bool) error                     { return nil }
-func (NoProbe) Arm(_, _ time.Duration)                    {}
-func (NoProbe) Alarms() <-chan struct{}                   { return nil }
-func (NoProbe) Late() time.Duration                       { return 0 }
-func (NoProbe) Histogram() (runqueue.Histogram, error)    { return runqueue.Histogram{}, nil }
-func (NoProbe) Track(uint64, bool)                        {}
-func (NoProbe) Forget(uint64)                             {}
-func (NoProbe) Pod(uint64) (waited, caused time.Duration) { return 0, 0 }
-func (NoProbe) Close()                                    {}
+type noProbe struct{}
+
+func (noProbe) SetRunning(bool) error                     { return nil }
+func (noProbe) Arm(_, _ time.Duration)                    {}
+func (noProbe) Alarms() <-chan struct{}                   { return nil }
+func (noProbe) Late() time.Duration                       { return 0 }
+func (noProbe) Histogram() (runqueue.Histogram, error)    { return runqueue.Histogram{}, nil }
+func (noProbe) Track(uint64, bool)                        {}
+func (noProbe) Forget(uint64)                             {}
+func (noProbe) Pod(uint64) (waited, caused time.Duration) { return 0, 0 }
+func (noProbe) Close()                                    {}
