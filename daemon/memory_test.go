@@ -143,6 +143,16 @@ func TestNoBatchIsKilledWhileThereIsRoom(t *testing.T) {
 	})
 }
 
+func TestTheHostsMemoryIsNotBatchsToTake(t *testing.T) {
+	onBothVersions(t, func(t *testing.T, r *rig) {
+		job := r.batch("job")
+		r.start()
+		r.HostHold(5 * gib)
+		r.wait(time.Second)
+		assert.Equal(t, 3*gib-612*mib, job.Group().MemoryLimit())
+	})
+}
+
 func TestKernelMemoryCountsAsHeld(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, r *rig) {
 		web := r.service("web")

@@ -38,7 +38,8 @@ func TestATimedHoldRunsOutEvenAcrossARestart(t *testing.T) {
 	onV2(t, func(t *testing.T, r *rig) {
 		job := r.busyBatch("job")
 		r.start()
-		r.order(control.Request{Verb: "hold", For: 30 * time.Second})
+		orders := r.order(control.Request{Verb: "hold", For: 30 * time.Second})
+		assert.Equal(t, 30*time.Second, time.Until(orders.HoldUntil))
 		r.wait(10 * time.Second)
 		r.restart()
 		r.wait(19 * time.Second)
