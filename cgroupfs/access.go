@@ -78,17 +78,9 @@ func (d Dir) setCPUs(cpus topology.CPUSet) error {
 	err := d.writeCPUs(cpus.String())
 	if d.layout.V2 && cpus.IsZero() && errors.Is(err, unix.ENOSPC) {
 		// A group with tasks cannot go back to inheriting. Naming every CPU has the same effect.
-		err = d.writeCPUs(d.layout.everyCPU())
+		err = d.writeCPUs(d.layout.kernel.PossibleCPUs())
 	}
 	return err
-}
-
-// everyCPU lists the top cgroup's CPUs, unless the kernel also knows those that can come online later.
-func (l *Layout) everyCPU() string {
-	if kernel, knows := l.kernel.(interface{ possibleCPUs() string }); knows {
-		return kernel.possibleCPUs()
-	}
-	return Dir{layout: l}.EffectiveCPUs().String()
 }
 
 // moveNestedCPUs widens a group and moves its children: on v1 a child must lie within its parent at every moment.

@@ -16,6 +16,8 @@ type Kernel interface {
 	Subgroups(dir string) []string
 	// Inode returns a directory's inode, or 0 if it has gone. Unlike a path, it is not used again.
 	Inode(dir string) uint64
+	// PossibleCPUs lists every CPU, those that can come online later too.
+	PossibleCPUs() string
 	// Watch starts an inotify instance. It calls deliver from one goroutine of its own, and deliver may block.
 	Watch(deliver func([]Notice)) (Watcher, error)
 	// CountOOMs counts from now on how often a v1 memory cgroup, or one above it, runs out of memory.

@@ -85,7 +85,8 @@ func (Linux) Inode(dir string) uint64 {
 	return stat.Ino
 }
 
-func (Linux) possibleCPUs() string {
+// PossibleCPUs implements Kernel.
+func (Linux) PossibleCPUs() string {
 	list, _ := os.ReadFile("/sys/devices/system/cpu/possible") // without it, the cpuset's write fails
 	return strings.TrimSpace(string(list))
 }

@@ -31,8 +31,13 @@ func (t *Tree) startMemoryWrite(f *file) {
 	dir, s, aim := f.group.dir, f.setting, f.aim
 	// v2 would enforce a limit that has not been in force yet by killing.
 	careful := s.knob == memoryKnob && !f.held
+	bound := min(f.group.restriction.Bound.Hard, policy.Bytes(f.group.stockOf(s).number))
 	go func() {
 		err := dir.lowerMemory(s, policy.Bytes(aim.number), careful)
+		// Until a pod fits under its own limit, its bound has to stop it.
+		if errors.Is(err, ErrOverLimit) && bound > policy.Bytes(aim.number) && bound != policy.Unlimited && careful {
+			_ = dir.lowerMemory(s, bound, careful) // the next try brings a new bound
+		}
 		t.post(func() { t.finishMemoryWrite(f, aim, err) })
 	}()
 }

@@ -46,6 +46,24 @@ func TestABoundBelowWhatAPodHoldsWaits(t *testing.T) {
 	})
 }
 
+func TestABoundStandsInForALimitThatAPodHasPassed(t *testing.T) {
+	onEveryNode(t, func(r *rig) {
+		r.open()
+		pod := r.addBatch()
+		pod.Hold(simnode.Memory{Anonymous: 1500 * policy.MiB})
+		r.tree.Enforce(false)
+		r.restrict(pod, boundAt(2*policy.GiB))
+		r.pass(2 * time.Second)
+		assert.Equal(r, 2*policy.GiB, pod.Group().MemoryLimit())
+		require.NotEmpty(r, r.tree.Failures())
+
+		pod.Hold(simnode.Memory{})
+		r.pass(2 * time.Second)
+		assert.Equal(r, policy.GiB, pod.Group().MemoryLimit())
+		assert.Zero(r, pod.Kills())
+	})
+}
+
 func TestV1sRefusalCountsAsOverLimit(t *testing.T) {
 	onV1(t, func(r *rig) {
 		r.enforce()

@@ -56,10 +56,12 @@ func (plan *MemoryPlan) bound(last MemoryPlan, in MemoryInput, margin Bytes) {
 
 	// All the slack together should fit into what is left of the margin.
 	slack := min(max(margin/4/Bytes(len(in.Batch)), leastSlack), mostSlack)
+	caches := cachesOf(in.Batch)
 	plan.Bounds = map[string]MemoryBound{}
 	for _, holding := range in.Batch {
 		held, old := holding.Use.Held(), last.BoundOf(holding.UID)
-		if !near(held+softRoom-holding.Use.Total, old) {
+		soft := held + caches.roomFor(holding.Use, softRoom)
+		if !near(soft-holding.Use.Total, old) {
 			continue
 		}
 		// The kernel lets nothing pass a hard bound, so one that has been passed was refused.
@@ -68,21 +70,55 @@ func (plan *MemoryPlan) bound(last MemoryPlan, in MemoryInput, margin Bytes) {
 		}
 		least := max(held+slack, startMemory)
 		bound := MemoryBound{
-			Soft: settle(old.Soft, held+softRoom, least, held),
+			Soft: settle(old.Soft, soft, least, held),
 			Hard: settle(old.Hard, held+plan.Room, least, held),
 		}
 		// A limit that the workload had passed before it could be written holds nothing back.
-		limited := held <= holding.Limit && bound.Soft >= holding.Limit
-		if limited || plan.stall.givenUp {
-			bound.Soft = Unlimited
+		if held <= holding.Limit {
+			bound = bound.below(holding.Limit)
 		}
-		if bound.Hard >= holding.Limit {
-			bound.Hard = Unlimited
+		if plan.stall.givenUp {
+			bound.Soft = Unlimited
 		}
 		if bound != unbounded() {
 			plan.Bounds[holding.UID] = bound
 		}
 	}
+}
+
+// below drops the figures that a limit makes needless.
+func (b MemoryBound) below(limit Bytes) MemoryBound {
+	if b.Soft >= limit {
+		b.Soft = Unlimited
+	}
+	if b.Hard >= limit {
+		b.Hard = Unlimited
+	}
+	return b
+}
+
+// caches is batch's page cache. It counts as room, so without more ado each workload could fill all of the room with
+// its own, and together they would push out the services'.
+type caches struct {
+	total Bytes
+	large int
+}
+
+func cachesOf(batch []Holding) (c caches) {
+	for _, holding := range batch {
+		c.total += holding.Use.Cache()
+		if holding.Use.Cache() > mostSlack {
+			c.large++
+		}
+	}
+	return c
+}
+
+// roomFor is what the others' caches leave of the room, but at least an equal part. It is for soft bounds alone: a
+// hard one would kill while there is cache to be had.
+func (c caches) roomFor(use MemoryUse, room Bytes) Bytes {
+	left := room - (c.total - use.Cache())
+	return min(room, max(left, room/Bytes(max(c.large, 1))))
 }
 
 // near reports whether a bound at this distance from a workload's use is worth writing.

@@ -36,11 +36,27 @@ func TestNoBoundAboveAPodsOwnLimit(t *testing.T) {
 	}
 }
 
-func TestAPodThatHasOutgrownItsOwnLimitIsSlowedDown(t *testing.T) {
+func TestAPodThatHasOutgrownItsOwnLimitIsBounded(t *testing.T) {
 	pod := holding("a", 2*GiB, 0)
 	pod.Limit = GiB
 	plan := PlanMemory(MemoryPlan{}, node(0, 15*GiB, pod), protect)
-	assert.Equal(t, 3*GiB, plan.BoundOf("a").Soft)
+	assert.Equal(t, MemoryBound{Soft: 3 * GiB, Hard: 4 * GiB}, plan.BoundOf("a"))
+}
+
+func TestBatchsCachesTogetherFitIntoTheRoom(t *testing.T) {
+	readers := []Holding{holding("a", 0, 0), holding("b", 0, 0), holding("c", 0, 0)}
+	var plan MemoryPlan
+	for range 10 {
+		plan = PlanMemory(plan, node(0, 16*GiB, readers...), protect)
+		for i, reader := range readers {
+			readers[i] = holding(reader.UID, 0, plan.BoundOf(reader.UID).Soft)
+		}
+	}
+	room := plan.Headroom - plan.Reserve
+	for _, reader := range readers {
+		assert.InEpsilon(t, int64(room/3), int64(reader.Use.Total), 0.1)
+		assert.Equal(t, plan.Room, plan.BoundOf(reader.UID).Hard, "cache is no reason to kill")
+	}
 }
 
 func TestWhatOnePodTakesComesOffTheOthersBounds(t *testing.T) {

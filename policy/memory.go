@@ -16,6 +16,9 @@ type MemoryUse struct {
 // Held is what cannot be counted on to come back: all but the page cache, so the kernel's own memory too.
 func (u MemoryUse) Held() Bytes { return max(u.Anonymous, u.Total-u.ActiveCache-u.InactiveCache) }
 
+// Cache is what the kernel can take back.
+func (u MemoryUse) Cache() Bytes { return max(0, u.Total-u.Held()) }
+
 // WorkingSet follows kubelet's definition.
 func (u MemoryUse) WorkingSet() Bytes { return max(0, u.Total-u.InactiveCache) }
 

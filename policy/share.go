@@ -49,9 +49,9 @@ const (
 	leastShare Millicores = 10
 
 	// A workload that uses this much of its share would probably use more.
-	hungryPercent = 80
+	hungryPercent = 90
 	// While all of them fit under the cap, none is left using more of its share than this.
-	satedPercent = 75
+	satedPercent = 85
 	// A tick and a quota's period are of one length but not in step, so a single reading can be far off.
 	shareSmoothing = 200 * time.Millisecond
 

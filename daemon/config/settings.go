@@ -68,6 +68,9 @@ func (c *Config) nearestKey(given string) string {
 		table, _, _ := strings.Cut(s.key, ".")
 		keys = append(keys, s.key, table)
 	}
+	if slices.Contains(keys, given) {
+		return given
+	}
 	return slices.MinFunc(keys, func(a, b string) int {
 		return cmp.Compare(keyDistance(given, a), keyDistance(given, b))
 	})

@@ -101,7 +101,7 @@ func (s *Sensor) readHolding(each *subject, now time.Duration, last *policy.Plan
 	_, active := s.cpu.active[each]
 	short := last.Memory.Headroom < last.Memory.Reserve
 	// At its limit, a workload turns page cache into memory that it holds, and its total stays the same.
-	mayConvert := (active || short) && each.memory.Total-each.memory.Held() >= policy.MiB
+	mayConvert := (active || short) && each.memory.Cache() >= policy.MiB
 	changed := mayConvert || now-each.memoryAt >= staleAfter || moved(each.meter, each.memory.Total, policy.MiB)
 	if changed {
 		each.memory, _ = each.Dir.Memory() // a group that is being made or removed holds nothing
