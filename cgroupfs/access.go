@@ -3,7 +3,6 @@ package cgroupfs
 import (
 	"cmp"
 	"errors"
-	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -79,8 +78,7 @@ func (d Dir) setCPUs(cpus topology.CPUSet) error {
 	err := d.writeCPUs(cpus.String())
 	if d.layout.V2 && cpus.IsZero() && errors.Is(err, unix.ENOSPC) {
 		// A group with tasks cannot go back to inheriting. Naming every CPU has the same effect.
-		possible, _ := os.ReadFile("/sys/devices/system/cpu/possible")
-		err = d.writeCPUs(strings.TrimSpace(string(possible)))
+		err = d.writeCPUs(d.layout.kernel.PossibleCPUs())
 	}
 	return err
 }

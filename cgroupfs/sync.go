@@ -39,9 +39,16 @@ func (t *Tree) syncAll(top *group, extent extent) {
 	top.walk(func(g *group) {
 		for _, s := range g.settings() {
 			f, isNew := t.aim(g, s)
-			if f != nil && (isNew || extent == everyFile) && t.sync(f, false) == errPutOff {
+			if f == nil || (!isNew && extent == changedFiles) {
+				continue
+			}
+			if err := t.sync(f, false); errors.Is(err, errPutOff) {
 				falling = append(falling, f)
 			}
+		}
+		// A new plan can change the record and no file.
+		if g.unsaved {
+			_ = t.save(g) // the next pass tries again
 		}
 	})
 	for _, f := range slices.Backward(falling) {

@@ -118,4 +118,5 @@ func (d *Daemon) takeNode(node *kube.Node) {
 	}
 	d.takeNodeOrder(node.Metadata.Annotations[state.OrderAnnotation])
 	d.stage.divideCPUs()
+	d.publishNow() // this may be the echo of an offer that is no longer wanted
 }

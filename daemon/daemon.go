@@ -160,10 +160,7 @@ func (d *Daemon) Run() error {
 func (d *Daemon) stop() error {
 	notify(systemd.SdNotifyStopping)
 	d.stopping = true
-	var err error
-	if d.enforcing {
-		err = d.stage.stop()
-	}
+	err := d.stage.stop() // in observe mode too, where an earlier release may be unfinished
 	d.api.close()
 	if publishErr := d.publishLast(); publishErr != nil && d.config.Reports() {
 		d.options.Log.Warn().Err(publishErr).Msg("the Node keeps what ebbd last said; `ebbd restore` takes that off")

@@ -89,7 +89,7 @@ func PlanCapacity(in CapacityInput, settings CapacitySettings) CapacityPlan {
 
 	offer := plan.Idle.Minus(in.Claims.Koordinator)
 	if old := in.Published; old != nil {
-		offer = Amounts{CPU: steady(offer.CPU, old.CPU, in.Node.CPU), Memory: steady(offer.Memory, old.Memory, in.Node.Memory)}
+		offer = Amounts{CPU: keepIfClose(offer.CPU, old.CPU, in.Node.CPU), Memory: keepIfClose(offer.Memory, old.Memory, in.Node.Memory)}
 	}
 	switch {
 	case in.Closed != "":
@@ -113,9 +113,9 @@ func percentOf[T ~int64](whole T, percent int) T {
 	return whole - T(float64(whole)*(float64(100-percent)/100))
 }
 
-// steady keeps the old figure while it is close enough. It also passes differences below a hundredth of the node, or a
+// keepIfClose keeps the old figure while it is close enough. It also passes differences below a hundredth of the node, or a
 // small figure would be rewritten for noise.
-func steady[T ~int64](fresh, old, node T) T {
+func keepIfClose[T ~int64](fresh, old, node T) T {
 	if distance(fresh, old) <= max(old/100*capacityTolerancePercent, node/100) {
 		return old
 	}

@@ -67,7 +67,7 @@ func TestExitCodes(t *testing.T) {
 		{args: "restore --only=some", code: 2, stderr: "idle, suppression or all"},
 	} {
 		var stdout, stderr bytes.Buffer
-		command := exec.Command(binary, strings.Fields(strings.ReplaceAll(test.args+" --run-dir DIR", "DIR", dir))...)
+		command := exec.Command(binary, strings.Fields(strings.ReplaceAll(test.args+" --run-dir DIR --state-dir DIR", "DIR", dir))...)
 		command.Stdout = &stdout
 		command.Stderr = &stderr
 		_ = command.Run()

@@ -21,7 +21,7 @@ func TestWhatANodeSays(t *testing.T) {
 	assert.Empty(t, node.Pressure())
 
 	require.NoError(t, json.Unmarshal([]byte(`{"metadata":{"name":"a/b"},"status":{
-		"capacity":{"cpu":"4","memory":"8Gi","kubernetes.io/batch-cpu":"0"},
+		"capacity":{"cpu":"4","memory":"8Gi","ebbd/batch-cpu":"0"},
 		"allocatable":{"cpu":"3500m","memory":"7Gi"},
 		"conditions":[{"type":"MemoryPressure","status":"False"},{"type":"PIDPressure","status":"True"}]}}`), &node))
 	assert.Equal(t, "/api/v1/nodes/a%2Fb", node.Path())

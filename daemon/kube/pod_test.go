@@ -100,8 +100,8 @@ func TestWhatIsKeptOfAPod(t *testing.T) {
 			{Name: "side", Role: policy.Sidecar},
 			{Name: "main", ID: "abc", Batch: policy.Resources{Request: batch}},
 		},
-		Overhead: policy.Amounts{CPU: 10},
-		Claim:    batch,
+		Overhead:         policy.Amounts{CPU: 10},
+		KoordinatorClaim: batch,
 	}, pod)
 }
 
@@ -109,7 +109,7 @@ func TestAHugePodIsLimitedAsAWhole(t *testing.T) {
 	container := `{"name":"c","resources":{"requests":{"kubernetes.io/batch-cpu":"1"},"limits":{"kubernetes.io/batch-cpu":"1"}}}`
 	pod := decodePods(t, config.Batch{}, FromAPI, `{"spec":{"containers":[`+strings.Repeat(container+",", 4999)+container+`]}}`)[0]
 	assert.Len(t, pod.Containers, 1)
-	assert.EqualValues(t, 5000, pod.Claim.CPU)
+	assert.EqualValues(t, 5000, pod.KoordinatorClaim.CPU)
 	assert.EqualValues(t, 500_000, policy.PlanPod(policy.PodInput{Pod: pod, Tier: policy.BestEffort}).Pod.Want.Quota)
 }
 

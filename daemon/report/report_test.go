@@ -20,13 +20,15 @@ import (
 
 func TestOnlyWhatDiffersIsPatched(t *testing.T) {
 	const (
-		owner     = `"metadata":{"annotations":{"ebbd/batch-capacity":"advertised"}}`
-		amounts   = `{"kubernetes.io/batch-cpu":"2000","kubernetes.io/batch-memory":"0"}`
-		canonical = `{"kubernetes.io/batch-cpu":"2k","kubernetes.io/batch-memory":"0"}`
-		nulls     = `{"kubernetes.io/batch-cpu":null,"kubernetes.io/batch-memory":null}`
-		offered   = `{` + owner + `,"status":{"capacity":` + amounts + `,"allocatable":` + amounts + `}}`
-		withdrawn = `{"metadata":{"annotations":{"ebbd/batch-capacity":null}},` +
-			`"status":{"capacity":` + nulls + `,"allocatable":` + nulls + `}}`
+		amounts   = `{"ebbd/batch-cpu":"2000","ebbd/batch-memory":"0"}`
+		canonical = `{"ebbd/batch-cpu":"2k","ebbd/batch-memory":"0"}`
+		nulls     = `{"ebbd/batch-cpu":null,"ebbd/batch-memory":null}`
+		offered   = `{"status":{"capacity":` + amounts + `,"allocatable":` + amounts + `}}`
+		withdrawn = `{"status":{"capacity":` + nulls + `,"allocatable":` + nulls + `}}`
+
+		koordinators = `"status":{"capacity":{"kubernetes.io/batch-cpu":"2k"}}`
+		oldNulls     = `{"kubernetes.io/batch-cpu":null,"kubernetes.io/batch-memory":null}`
+		noMark       = `"metadata":{"annotations":{"ebbd/batch-capacity":null}}`
 	)
 	offer := Wanted{Capacity: &policy.CapacityPlan{Offer: &policy.Amounts{CPU: 2000}}}
 	noOffer := Wanted{Capacity: &policy.CapacityPlan{}}
@@ -42,14 +44,23 @@ func TestOnlyWhatDiffersIsPatched(t *testing.T) {
 	}{
 		"a first offer": {node: `{}`, wanted: offer, patch: offered},
 		"the same offer, respelled": {
-			node:   `{` + owner + `,"status":{"capacity":` + canonical + `,"allocatable":` + canonical + `}}`,
+			node:   `{"status":{"capacity":` + canonical + `,"allocatable":` + canonical + `}}`,
 			wanted: offer,
 		},
 		"a key is lost, though its value is zero": {
-			node: `{` + owner + `,"status":{"capacity":` + amounts +
-				`,"allocatable":{"kubernetes.io/batch-cpu":"2k"}}}`,
+			node: `{"status":{"capacity":` + amounts +
+				`,"allocatable":{"ebbd/batch-cpu":"2k"}}}`,
 			wanted: offer,
 			patch:  offered,
+		},
+		"another program's offer stays": {node: `{` + koordinators + `}`, wanted: noOffer},
+		"the last release's offer goes": {
+			node:  `{"metadata":{"annotations":{"ebbd/batch-capacity":"advertised"}},` + koordinators + `}`,
+			patch: `{` + noMark + `,"status":{"capacity":` + oldNulls + `,"allocatable":` + oldNulls + `}}`,
+		},
+		"but not once koord-manager has taken it over": {
+			node:  `{"metadata":{"annotations":{"ebbd/batch-capacity":"","` + managerAnnotation + `":""}},` + koordinators + `}`,
+			patch: `{` + noMark + `,"status":{}}`,
 		},
 		"an offer is withdrawn":  {node: offered, wanted: noOffer, patch: withdrawn},
 		"nothing to withdraw":    {node: `{}`, wanted: noOffer},

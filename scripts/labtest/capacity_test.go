@@ -13,11 +13,17 @@ import (
 
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/kube"
+	"github.com/ebbd/ebbd/daemon/report"
 	"github.com/ebbd/ebbd/policy"
 )
 
 // advertise forgets a peak quickly. An emulated host uses much of the node by itself.
 const advertise = "report.batch_capacity = true\ncapacity.window = '10s'\n"
+
+// offered asks for the resources that ebbd offers.
+func offered(millicores int, memory string) stringMap {
+	return stringMap{kube.BatchCPU: fmt.Sprint(millicores), kube.BatchMemory: memory}
+}
 
 func withdrawLabCapacity(t testing.TB) {
 	patch(t, "/api/v1/nodes/lab/status", `{"status":{"capacity":{"kubernetes.io/batch-cpu":null,"kubernetes.io/batch-memory":null},
@@ -27,11 +33,6 @@ func withdrawLabCapacity(t testing.TB) {
 func startControlPlane(t testing.TB) {
 	sh(t, "systemctl start kube-scheduler kube-controller-manager")
 	eventually(t, func(c *check) { assert.Empty(c, sh(c, "kubectl get node lab -o jsonpath={.spec.taints}")) })
-}
-
-func expectOffer(t testing.TB, want *policy.Amounts) {
-	t.Helper()
-	eventually(t, func(c *check) { assert.Equal(c, want, node(c).Published()) })
 }
 
 func expectRoom(t testing.TB) {
@@ -50,7 +51,7 @@ func TestAJobRunsOnIdleCapacity(t *testing.T) {
 	expectRoom(t)
 
 	busy := start(t, service("busy", fmt.Sprint("burn ", cpus)))
-	eventually(t, func(c *check) { assert.Zero(c, node(c).Published().CPU) })
+	eventually(t, func(c *check) { assert.Equal(c, "0", string(node(c).Status.Allocatable[kube.BatchCPU])) })
 	job := sh(t, `sed 's|busybox|localhost/workload:1|; s|args: .*|args: [burn, "1", "8"]|' /usr/share/ebbd/examples/job.yaml`)
 	apply(t, job)
 	var worker *pod
@@ -58,7 +59,7 @@ func TestAJobRunsOnIdleCapacity(t *testing.T) {
 		pods := get[struct{ Items []*pod }](c, podsPath+"?labelSelector=job-name").Items
 		require.Len(c, pods, 1)
 		worker = pods[0]
-		assert.Contains(c, sh(c, "kubectl get pod %s -o jsonpath={.status.conditions}", worker.Metadata.Name), "Insufficient kubernetes.io/batch-cpu")
+		assert.Contains(c, sh(c, "kubectl get pod %s -o jsonpath={.status.conditions}", worker.Metadata.Name), "Insufficient ebbd/batch-cpu")
 	})
 
 	remove(t, busy)
@@ -67,59 +68,70 @@ func TestAJobRunsOnIdleCapacity(t *testing.T) {
 	sh(t, "kubectl wait --for=condition=Complete --timeout=120s job/ebbd-example")
 }
 
-func TestHoldDrainAndStop(t *testing.T) {
-	begin(t, advertise)
-	expectRoom(t)
-	p := start(t, halfCPUPod("batch", "pause"))
-	claimed := &policy.Amounts{CPU: 500, Memory: 128 * mib}
-
-	sh(t, "ebbd hold; systemctl restart ebbd")
-	expectOffer(t, claimed)
-	expectFloor(t, p)
-	assert.Regexp(t, `Orders +hold`, sh(t, "ebbd status"))
-	// A restarted kubelet admits the running pods again, against the lowered figure.
-	sh(t, "systemctl restart kubelet")
-	start(t, simplePod("witness", nil, "pause"))
-	assert.Equal(t, "Running", p.refreshed(t).Status.Phase)
-	sh(t, "ebbd hold --for 2s")
-	expectRoom(t)
-	expectNoCap(t, p, halfCPU.quota)
-
-	sh(t, "systemctl stop ebbd")
-	assert.Equal(t, claimed, node(t).Published())
-	sh(t, "systemctl start ebbd")
-	expectRoom(t)
-
-	sh(t, "kubectl annotate node lab ebbd/order=drain")
-	expectOffer(t, claimed)
-	output, err := try("ebbd resume")
+func TestStandsBackFromKoordManager(t *testing.T) {
+	begin(t, advertise) // the lab's Node has the resources that koord-manager would give it
+	eventually(t, func(c *check) { assert.NotNil(c, status(c).Capacity.Idle) })
+	time.Sleep(4 * time.Second)
+	assert.Equal(t, []health.Code{health.CapacityOwned}, problems(t))
+	assert.Nil(t, node(t).Published())
+	assert.False(t, status(t).Memory.Evicting)
+	output, err := try("ebbd drain")
 	require.Error(t, err)
-	assert.Contains(t, output, "kubectl annotate")
-	assert.False(t, p.evicted())
-	sh(t, "kubectl annotate node lab ebbd/order-; ebbd drain --evict")
-	expectOffer(t, nil)
-	assert.True(t, p.evicted())
-	assert.False(t, running(t, "witness").evicted())
-
-	sh(t, "ebbd resume")
-	expectRoom(t)
-	p = start(t, halfCPUPod("last", "pause"))
-	reload(t, "")
-	expectOffer(t, claimed)
-	remove(t, p)
-	expectOffer(t, nil)
+	assert.Contains(t, output, "another program offers this node's room")
 }
 
-func TestStandsBackFromKoordManager(t *testing.T) {
-	const annotation = "node.koordinator.sh/originExtendedAllocatable"
-	sh(t, "kubectl annotate node lab %s={}", annotation)
-	t.Cleanup(func() { sh(t, "kubectl annotate node lab %s-", annotation) })
+func TestNothingOfEbbdsStaysOnTheNode(t *testing.T) {
+	withdrawLabCapacity(t)
+	begin(t, advertise+"report.condition = true\nreport.topology = true")
+	t.Cleanup(func() { sh(t, "dpkg -s ebbd | grep -q 'ok installed' || dpkg -i /root/ebbd.deb") })
+	for _, ending := range []string{"systemctl stop ebbd; ebbd restore", "dpkg -r ebbd"} {
+		sh(t, "systemctl start ebbd")
+		expectRoom(t)
+		require.Contains(t, node(t).Metadata.Annotations, report.TopologyAnnotation)
+		sh(t, "%s", ending)
+		assert.NotRegexp(t, "(?i)ebbd|cpu-topology", sh(t, "kubectl get node lab -o yaml"), ending)
+	}
+}
+
+func TestAStartWithABadFile(t *testing.T) {
+	withdrawLabCapacity(t)
+	begin(t, advertise+"report.condition = true")
+	t.Cleanup(func() { writeConfig(t, "") })
+	expectCondition := func(reason string) {
+		eventually(t, func(c *check) {
+			condition := node(c).Condition(report.ConditionType)
+			assert.Equal(c, "False", condition.Status)
+			assert.Equal(c, reason, condition.Reason)
+		})
+	}
+	writeConfig(t, "report.batch_capacty = true")
+	sh(t, "systemctl restart ebbd")
+	expectCondition("reload-rejected")
+	expectRoom(t)
+	expectHalfCPU(t, start(t, simplePod("batch", offered(500, "128Mi"), "pause")))
+
+	_, err := try("rm /var/lib/ebbd/last-good.toml; systemctl restart ebbd")
+	require.Error(t, err)
+	expectCondition("Failed")
+	assert.Nil(t, node(t).Published())
+}
+
+// TestUpgradeOfTheResources follows the changelog, but leaves a pod of the old kind running.
+func TestUpgradeOfTheResources(t *testing.T) {
+	withdrawLabCapacity(t)
 	begin(t, advertise)
-	eventually(t, func(c *check) { assert.NotNil(c, status(c).Capacity.Idle) })
-	time.Sleep(2 * time.Second)
-	assert.Equal(t, []health.Code{health.CapacityOwned}, problems(t))
-	assert.EqualValues(t, 1_000_000, node(t).Published().CPU)
-	assert.False(t, status(t).Memory.Evicting)
+	downgrade(t)
+	eventually(t, func(c *check) { assert.NotEmpty(c, node(c).Status.Allocatable[kube.KoordinatorCPU]) })
+	old := start(t, simplePod("old", batch(100, "64Mi"), "pause"))
+	sh(t, "ebbd drain")
+
+	upgrade(t)
+	eventually(t, func(c *check) { assert.NotRegexp(c, "batch-", sh(c, "kubectl get node lab -o yaml")) })
+	sh(t, "ebbd resume")
+	expectRoom(t)
+	expectLimits(t, old.cgroup(), limits{shares: 102, quota: 10_000, memory: 64 * mib})
+	assertAlive(t, old)
+	assert.Empty(t, problems(t))
 }
 
 func TestAdmissionPolicy(t *testing.T) {

@@ -111,7 +111,7 @@ func TestKoordinatorReports(t *testing.T) {
 
 	// What others write stays, and what ebbd wrote is mended.
 	zones := get[struct{ Zones []object }](t, topologyPath).Zones
-	zones[0]["resources"] = append(zones[0]["resources"].([]any)[1:], object{"name": kube.BatchCPU, "capacity": "7", "allocatable": "7", "available": "7"})
+	zones[0]["resources"] = append(zones[0]["resources"].([]any)[1:], object{"name": kube.KoordinatorCPU, "capacity": "7", "allocatable": "7", "available": "7"})
 	patch(t, topologyPath, report.ToJSON(object{"zones": zones, "metadata": object{"annotations": object{"other": "kept", report.TopologyAnnotation: ""}}}))
 	eventually(t, func(c *check) {
 		text := report.ToJSON(get[object](c, topologyPath))
@@ -268,12 +268,11 @@ func TestFeedsTheRealKoordManager(t *testing.T) {
 		sh(t, "systemctl stop koord-manager; kubectl annotate node lab node.koordinator.sh/originExtendedAllocatable-")
 	})
 	within(t, slow(2*time.Minute), func(c *check) {
-		offer := node(c).Published()
-		require.NotNil(c, offer)
+		offer, _ := node(c).Status.Capacity.Koordinator()
 		assert.Positive(c, offer.CPU)
 		assert.Positive(c, offer.Memory)
 	})
-	t.Logf("koord-manager published %v", node(t).Published())
+	t.Logf("koord-manager published %v", node(t).Status.Capacity)
 	assert.EqualValues(t, "cpuset", status(t).CPU.Suppress, "from the NodeSLO that koord-manager rendered")
 	assert.Empty(t, status(t).Problems)
 }

@@ -128,7 +128,7 @@ func reload(t testing.TB, toml string) {
 func begin(t testing.TB, toml string) {
 	t.Helper()
 	writeConfig(t, toml)
-	sh(t, "systemctl stop ebbd; rm -f /var/lib/ebbd/state.json; systemctl start ebbd")
+	sh(t, "systemctl stop ebbd; rm -f /var/lib/ebbd/state.json /run/ebbd/peaks.json; systemctl start ebbd")
 	started := time.Now()
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -138,7 +138,7 @@ func begin(t testing.TB, toml string) {
 		sh(t, "systemctl start kube-apiserver kubelet; systemctl stop kube-scheduler kube-controller-manager ebbd")
 		awaitAPI(t)
 		removeAllPods(t)
-		sh(t, "ebbd restore; kubectl annotate node lab ebbd/order- ebbd/batch-capacity-; lab-ready")
+		sh(t, "ebbd restore; kubectl annotate node lab ebbd/order-; lab-ready")
 	})
 	eventually(t, func(c *check) { assert.NotEqual(c, "none", status(c).PodSource) })
 }
