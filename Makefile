@@ -11,7 +11,7 @@ BUILD := CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X main.version=$(V
 NFPM := $(GO) run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 LINT := $(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build manuals packages install demo test lint fuzz generate e2e bench soak clean
+.PHONY: build manuals manifests packages install demo test lint fuzz generate e2e bench soak clean
 
 build:
 	$(BUILD) -o bin/ebbd ./cmd/ebbd
@@ -21,19 +21,24 @@ manuals:
 	$(GO) run ./scripts/manuals $(VERSION) bin/manuals
 	gzip -n bin/manuals/man/*
 
-packages: manuals
+# The policy's schema is the same in both versions.
+manifests:
+	mkdir -p bin
+	sed '/^apiVersion:/s/v1beta1$$/v1/' packaging/kubernetes/batch-admission.yaml >bin/batch-admission-v1.yaml
+
+packages: manuals manifests
 	rm -rf dist && mkdir dist
 	set -e; for arch in $(ARCHES); do \
 		GOARCH=$$arch $(BUILD) -o bin/$$arch/ebbd ./cmd/ebbd; \
 		for format in $(FORMATS); do ARCH=$$arch VERSION=$(VERSION) $(NFPM) package -f packaging/nfpm.yaml -p $$format -t dist; done; \
 	done
 
-install: build manuals
+install: build manuals manifests
 	install -D bin/ebbd $(DESTDIR)$(PREFIX)/bin/ebbd
 	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system $(DESTDIR)$(PREFIX)/share/ebbd $(DESTDIR)/etc/ebbd/conf.d
 	sed 's|/usr/bin/ebbd|$(PREFIX)/bin/ebbd|' packaging/ebbd.service >$(DESTDIR)$(PREFIX)/lib/systemd/system/ebbd.service
 	test -e $(DESTDIR)/etc/ebbd/ebbd.toml || install -m 644 packaging/ebbd.toml $(DESTDIR)/etc/ebbd/
-	cp -r packaging/kubernetes/* packaging/examples packaging/monitoring $(DESTDIR)$(PREFIX)/share/ebbd/
+	cp -r packaging/kubernetes/* bin/batch-admission-v1.yaml packaging/examples packaging/monitoring $(DESTDIR)$(PREFIX)/share/ebbd/
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/ebbd/docs docs/*
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/man/man8 bin/manuals/man/*
 	install -D -m 644 bin/manuals/ebbd.bash $(DESTDIR)$(PREFIX)/share/bash-completion/completions/ebbd

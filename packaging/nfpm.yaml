@@ -16,6 +16,7 @@ contents:
   - {dst: /etc/ebbd/conf.d, type: dir}
   - {dst: /usr/share/ebbd, type: dir}
   - {src: packaging/kubernetes/*, dst: /usr/share/ebbd/}
+  - {src: bin/batch-admission-v1.yaml, dst: /usr/share/ebbd/batch-admission-v1.yaml}
   - {src: packaging/examples, dst: /usr/share/ebbd/examples, type: tree}
   - {src: packaging/monitoring, dst: /usr/share/ebbd/monitoring, type: tree}
   - {src: docs, dst: /usr/share/doc/ebbd/docs, type: tree}
