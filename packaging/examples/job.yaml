@@ -1,4 +1,5 @@
 # A Job on idle capacity. batch-cpu counts millicores: "500" is half a CPU.
+# It needs nothing else installed. The admission policy, if present, gives it the priority class ebbd-batch.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -10,6 +11,8 @@ spec:
       - action: Ignore
         onPodConditions: [{type: DisruptionTarget}]
   template:
+    metadata:
+      labels: {ebbd/batch: "true"}
     spec:
       restartPolicy: Never
       containers:
@@ -17,4 +20,4 @@ spec:
           image: busybox
           args: [timeout, "120", sh, -c, "trap 'exit 0' TERM; while :; do :; done"]
           resources:
-            limits: {kubernetes.io/batch-cpu: "500", kubernetes.io/batch-memory: 128Mi}
+            limits: {ebbd/batch-cpu: "500", ebbd/batch-memory: 128Mi}
