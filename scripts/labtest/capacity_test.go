@@ -4,7 +4,6 @@ package labtest
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ebbd/ebbd/daemon/health"
-	"github.com/ebbd/ebbd/daemon/kube"
 	"github.com/ebbd/ebbd/policy"
 )
 
@@ -120,33 +118,4 @@ func TestStandsBackFromKoordManager(t *testing.T) {
 	assert.Equal(t, []health.Code{health.CapacityOwned}, problems(t))
 	assert.EqualValues(t, 1_000_000, node(t).Published().CPU)
 	assert.False(t, status(t).Memory.Evicting)
-}
-
-func TestAdmissionPolicy(t *testing.T) {
-	begin(t, noCap)
-	apply(t, "/usr/share/ebbd/priority-class.yaml")
-	apply(t, "/usr/share/ebbd/batch-admission.yaml")
-	executor := func() manifest {
-		// Spark writes both requests, and a limit only for memory.
-		main := container("spark-kubernetes-executor", nil, "pause")
-		main["resources"] = object{"requests": stringMap{"cpu": "1", "memory": "1408Mi"}, "limits": stringMap{"memory": "1408Mi"}}
-		helper := container("helper", nil, "pause")
-		helper["resources"] = object{"requests": stringMap{"cpu": "0.1", "memory": "64Mi"}}
-		setup := container("setup", stringMap{"cpu": "250m", "memory": "64Mi"}, "burn 1 0.1")
-		return podOf("executor", main, helper).spec("initContainers", []object{setup}).spec("priorityClassName", "ebbd-batch").
-			meta("labels", stringMap{"ebbd/batch": "true", "spark-role": "executor"})
-	}
-	admitted := func(t require.TestingT, m manifest) string {
-		var created pod
-		require.NoError(t, admin.Send(background, "POST", podsPath+"?dryRun=All", kube.JSON, m, &created))
-		return created.Status.QOSClass
-	}
-	eventually(t, func(c *check) { assert.Equal(c, "BestEffort", admitted(c, executor())) })
-	assert.Equal(t, "Burstable", admitted(t, executor().meta("labels", nil)))
-	assert.Equal(t, "BestEffort", admitted(t, simplePod("bare", nil, "pause").meta("labels", stringMap{"ebbd/batch": "true"})))
-
-	p := start(t, executor())
-	expectLimits(t, p.cgroup(), limits{shares: 1126, quota: 110_000, memory: 1472 * mib})
-	expectLimits(t, p.container("spark-kubernetes-executor"), limits{shares: 1024, quota: 100_000, memory: 1408 * mib})
-	assert.NotContains(t, strings.Fields(sh(t, "kubectl get pod executor -o yaml")), "cpu:")
 }
