@@ -38,6 +38,8 @@ spec:
       containers:
         - {name: main, image: "localhost/workload:1", args: [burn, "0", "%d"], resources: {limits: {ebbd/batch-memory: %dMi}}}`,
 		podSeconds, node(t).Published().Memory*2/5/policy.MiB))
+	// Its pods have finalizers, which only a running controller takes off.
+	t.Cleanup(func() { sh(t, "kubectl delete job queue --cascade=foreground --timeout=5m") })
 	return anchor
 }
 
