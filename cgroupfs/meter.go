@@ -12,20 +12,18 @@ type Meter struct {
 	dir         Dir
 	cpu, memory Gauge // nil until first used
 
-	// On v1 a group also hears when one above it runs out of memory, so the pods root's count is taken off.
-	ooms, rootOOMs Counter
-	rootOOMsBefore int64
+	ooms podOOMs // for v1
 }
 
 // MemoryEvents counts what a group's memory limits have done.
 type MemoryEvents struct {
 	Stalls         int64 // at its soft bound, which v1 lacks
 	Kills          int64 // at its own hard limit
-	ContainerKills int64 // at the limit of a group inside it, which v1 does not tell
+	ContainerKills int64 // at the limit of a group inside it
 }
 
 // Meter does no I/O. The meter must be closed before the tree is.
-func (t *Tree) Meter(dir Dir) *Meter { return &Meter{dir: dir, rootOOMs: t.rootOOMs} }
+func (t *Tree) Meter(dir Dir) *Meter { return &Meter{dir: dir, ooms: podOOMs{root: t.rootOOMs}} }
 
 // Close closes the descriptors.
 func (m *Meter) Close() {
@@ -34,9 +32,7 @@ func (m *Meter) Close() {
 			gauge.Close()
 		}
 	}
-	if m.ooms != nil {
-		m.ooms.Close()
-	}
+	m.ooms.close()
 }
 
 // CPUTime reads the CPU time used so far.
@@ -75,10 +71,10 @@ func (m *Meter) read(gauge *Gauge, c controller, file string) (int64, error) {
 	return number, m.dir.naming(c, file, err)
 }
 
-// MemoryEvents reads the counts. They start at the group's birth on v2, and at the first call on v1.
+// MemoryEvents reads the counts. They start at the group's birth on v2, and on v1 at the first call that finds it.
 func (m *Meter) MemoryEvents() (MemoryEvents, error) {
 	if !m.dir.layout.V2 {
-		return m.v1MemoryEvents()
+		return m.ooms.read(m.dir)
 	}
 	local, err := m.dir.readKeys(memoryController, localEventsFile, "high", "oom")
 	if err != nil {
@@ -87,26 +83,3 @@ func (m *Meter) MemoryEvents() (MemoryEvents, error) {
 	all, err := m.dir.readKeys(memoryController, "memory.events", "oom")
 	return MemoryEvents{Stalls: local[0], Kills: local[1], ContainerKills: max(0, all[0]-local[1])}, err
 }
-
-func (m *Meter) v1MemoryEvents() (MemoryEvents, error) {
-	if m.ooms == nil {
-		counter, err := m.dir.layout.kernel.CountOOMs(m.dir.in(memoryController))
-		if err != nil {
-			return MemoryEvents{}, err
-		}
-		m.ooms = counter
-		m.rootOOMsBefore = m.rootOOMs.Total()
-	}
-	heard := m.ooms.Total()
-	kills := heard - (m.rootOOMs.Total() - m.rootOOMsBefore)
-	if kills > 0 && !m.dir.exists(memoryController) {
-		kills-- // that was its removal
-	}
-	return MemoryEvents{Kills: max(0, kills)}, nil
-}
-
-// noCounter stands in where there is nothing to count with.
-type noCounter struct{}
-
-func (noCounter) Total() int64 { return 0 }
-func (noCounter) Close()       {}

@@ -93,7 +93,15 @@ func TestKillsAtOtherLimitsAreNotThePods(t *testing.T) {
 			r.write(pod.Container(), r.memoryFile(), "1048576")
 			pod.Hold(simnode.Memory{Anonymous: policy.GiB})
 			assert.Zero(r, r.events(meter).Kills)
-			assert.Equal(r, r.v2, r.events(meter).ContainerKills == 1)
+			assert.EqualValues(r, 1, r.events(meter).ContainerKills)
+
+			if !r.v2 {
+				pod.Delete()
+				for range 3 {
+					assert.Equal(r, cgroupfs.MemoryEvents{ContainerKills: 1}, r.events(meter), "a removal is no kill")
+					r.pass(3 * time.Second)
+				}
+			}
 		})
 	}
 }

@@ -15,7 +15,7 @@ func (t *Tree) handle(notices []Notice) {
 			t.handleLink(n)
 		case !isGroup:
 		case n.Op == Created:
-			t.handleCreation(at.group, n.Name)
+			t.handleCreation(at.group, at.hierarchy, n.Name)
 		case n.Op == Deleted:
 			t.handleDeletion(at.group, at.hierarchy, n.Name)
 		case n.Op == Modified:
@@ -35,10 +35,13 @@ func (t *Tree) handleLink(n Notice) {
 }
 
 // handleCreation can get news of a known group, because v1 makes a group in one hierarchy after another.
-func (t *Tree) handleCreation(parent *group, name string) {
+func (t *Tree) handleCreation(parent *group, hierarchy controller, name string) {
 	if child := t.addChild(parent, name); child != nil {
 		t.scan(child)
 		t.syncAll(child, everyFile)
+	}
+	if hierarchy == memoryController && parent.level == podLevel {
+		t.note(Change{Kind: ContainerAccounted, Pod: parent.pod()})
 	}
 }
 

@@ -67,6 +67,7 @@ const (
 	PodAdded ChangeKind = iota
 	PodRemoved
 	ContainerAdded
+	ContainerAccounted // on v1, its memory cgroup has been made
 	ContainerRemoved
 	LogLinked
 	LinksMissed

@@ -123,7 +123,7 @@ func (m *managing) follow(change cgroupfs.Change) {
 		if m.d.loop.Now()-m.snapshot.Memory.Now >= pressureGap {
 			m.step(true)
 		}
-	case cgroupfs.ContainerRemoved:
+	case cgroupfs.ContainerAccounted, cgroupfs.ContainerRemoved:
 		if w := m.table.All()[change.Pod.UID]; w != nil {
 			m.sensor.CheckKills(w)
 		}

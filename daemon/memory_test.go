@@ -102,9 +102,8 @@ func TestAKillAtTheBatchLimitIsReported(t *testing.T) {
 			outgrow(t, r, job)
 		})
 	})
-	// On v1 the pod's group does not hear of it.
 	t.Run("a container's", func(t *testing.T) {
-		onV2(t, func(t *testing.T, r *rig) { outgrow(t, r, r.add(policy.KindBatch, limitedSpec("job"))) })
+		onBothVersions(t, func(t *testing.T, r *rig) { outgrow(t, r, r.add(policy.KindBatch, limitedSpec("job"))) })
 	})
 }
 

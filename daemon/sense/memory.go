@@ -112,7 +112,7 @@ func (s *Sensor) readHolding(each *subject, now time.Duration, last *policy.Plan
 	}
 }
 
-// CheckKills is for when one of a workload's containers has ended, since its cgroup may be about to go too.
+// CheckKills is for when a container comes, so that its kills are counted, and when one ends, since the pod may follow.
 func (s *Sensor) CheckKills(w *workload.Workload) {
 	if w.Kind == policy.KindBatch {
 		s.checkEvents(s.subjects[w])

@@ -26,15 +26,7 @@ type subject struct {
 	stalled  bool // since the last reading of memory
 }
 
-type subjects map[*subject]struct{}
-
-func (s subjects) keep(each *subject, member bool) {
-	if member {
-		s[each] = struct{}{}
-	} else {
-		delete(s, each)
-	}
-}
+type subjects = workload.Set[*subject]
 
 // Planned implements workload.Follower.
 func (s *Sensor) Planned(w *workload.Workload) {
@@ -46,16 +38,16 @@ func (s *Sensor) Planned(w *workload.Workload) {
 	underBestEffort := w.Tier == policy.BestEffort
 	isApart := w.Kind.Suppressed() != underBestEffort
 	if _, was := s.cpu.apart[each]; was != isApart {
-		s.cpu.apart.keep(each, isApart)
+		s.cpu.apart.Keep(each, isApart)
 		s.restartCount(each)
 	}
 	// Whatever has a new plan is worth watching for a while: it is starting, leaving or changing.
-	s.cpu.active.keep(each, w.Kind.Suppressed())
+	s.cpu.active.Keep(each, w.Kind.Suppressed())
 	each.usedAt = s.loop.Now()
 
 	isBatch := w.Kind == policy.KindBatch
 	if _, was := s.memory.batch[each]; was != isBatch {
-		s.memory.batch.keep(each, isBatch)
+		s.memory.batch.Keep(each, isBatch)
 		s.memory.outdated = true
 	}
 	if isBatch && !each.counting {
@@ -75,6 +67,7 @@ func (s *Sensor) restartCount(each *subject) {
 // Removed implements workload.Follower.
 func (s *Sensor) Removed(w *workload.Workload) {
 	each := s.subjects[w]
+	s.CheckKills(w)
 	each.meter.Close()
 	delete(s.subjects, w)
 	delete(s.cpu.apart, each)

@@ -39,8 +39,8 @@ type Table struct {
 
 	all      map[string]*Workload // by UID
 	counts   map[policy.Kind]int
-	starting Set
-	unlisted Set
+	starting Set[*Workload]
+	unlisted Set[*Workload]
 
 	refetchAt time.Duration
 	closed    bool
@@ -66,8 +66,8 @@ func NewTable(l *loop.Loop, tree *cgroupfs.Tree, list *List, runtime Runtime, fo
 		hasten:   hasten,
 		all:      map[string]*Workload{},
 		counts:   map[policy.Kind]int{},
-		starting: Set{},
-		unlisted: Set{},
+		starting: Set[*Workload]{},
+		unlisted: Set[*Workload]{},
 	}
 }
 

@@ -50,13 +50,13 @@ func (w *Workload) Restriction(plan *policy.Plan) policy.Restriction {
 }
 
 // Set is some of the workloads, so that a tick or an event need not visit them all.
-type Set map[*Workload]struct{}
+type Set[T comparable] map[T]struct{}
 
-// Keep adds or removes a workload.
-func (s Set) Keep(w *Workload, member bool) {
+// Keep adds or removes an item.
+func (s Set[T]) Keep(item T, member bool) {
 	if member {
-		s[w] = struct{}{}
+		s[item] = struct{}{}
 	} else {
-		delete(s, w)
+		delete(s, item)
 	}
 }

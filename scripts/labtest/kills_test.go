@@ -65,6 +65,17 @@ func expectKillReport(t *testing.T, p *pod, cause string, since time.Time) {
 	})
 }
 
+func TestAKillAtOneContainersLimitIsReported(t *testing.T) {
+	since := time.Now()
+	begin(t, withMetrics+noCap)
+	sidecar := container("sidecar", batch(100, "256Mi"), "pause")
+	finished := create(t, podOf("finished", container("main", batch(500, "64Mi"), "burn 0 1"), sidecar).spec("restartPolicy", "Never"))
+	job := create(t, podOf("job", container("main", batch(500, "64Mi"), "hog 200 200"), sidecar).spec("restartPolicy", "Never"))
+	expectKillReport(t, job, "limit", since)
+	removeAllPods(t)
+	assert.Empty(t, killsLogged(t, finished, since))
+}
+
 func TestAKillAtABatchLimitIsReported(t *testing.T) {
 	since := time.Now()
 	begin(t, withMetrics+noCap)
