@@ -11,12 +11,6 @@ type Candidate struct {
 	Held Bytes
 }
 
-// batchPriority is that of the PriorityClass ebbd-batch.
-const batchPriority = -100
-
-// rank is the pod's priority. Naming none must not put a pod ahead of those that name batch's own class.
-func (c Candidate) rank() int32 { return cmp.Or(c.Pod.Priority, batchPriority) }
-
 // Evictable reports whether ebbd may ever evict the pod, which is nil when only its cgroup is known.
 func Evictable(pod *Pod, tier Tier) bool {
 	kind, _ := Classify(pod, tier)
@@ -29,7 +23,7 @@ func ChooseVictims(candidates []Candidate, release Bytes) []Candidate {
 	candidates = slices.DeleteFunc(slices.Clone(candidates), func(c Candidate) bool { return c.Held == 0 })
 	excess := func(c Candidate) Bytes { return c.Held - c.Pod.Request().Memory }
 	slices.SortFunc(candidates, func(a, b Candidate) int {
-		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(excess(b), excess(a)), cmp.Compare(a.Pod.UID, b.Pod.UID))
+		return cmp.Or(cmp.Compare(a.Pod.Priority, b.Pod.Priority), cmp.Compare(excess(b), excess(a)), cmp.Compare(a.Pod.UID, b.Pod.UID))
 	})
 	var victims []Candidate
 	for _, candidate := range candidates {
@@ -39,7 +33,7 @@ func ChooseVictims(candidates []Candidate, release Bytes) []Candidate {
 		}
 	}
 	// The last victim may be so large that earlier ones can stay. Never spare a lower priority at a higher one's cost.
-	for i := len(victims) - 2; i >= 0 && victims[i].rank() == victims[len(victims)-1].rank(); i-- {
+	for i := len(victims) - 2; i >= 0 && victims[i].Pod.Priority == victims[len(victims)-1].Pod.Priority; i-- {
 		if release+victims[i].Held <= 0 {
 			release += victims[i].Held
 			victims = slices.Delete(victims, i, i+1)

@@ -94,6 +94,7 @@ func TestSpark(t *testing.T) {
 	if os.Getenv("SPARK") != "1" {
 		t.Skip("set SPARK=1 to run real Spark")
 	}
+	withdrawLabCapacity(t)
 	begin(t, advertise)
 	installPolicy(t)
 	startControlPlane(t)
