@@ -9,13 +9,6 @@ import (
 	"github.com/ebbd/ebbd/topology"
 )
 
-// CPUTime reads the CPU time used so far. A Meter does so at less cost.
-func (d Dir) CPUTime() (time.Duration, error) {
-	meter := Meter{dir: d}
-	defer meter.Close()
-	return meter.CPUTime()
-}
-
 // Throttling reads how many quota periods have passed, and in how many of them the group ran out.
 func (d Dir) Throttling() (periods, throttled int64, err error) {
 	counts, err := d.readKeys(cpuController, "cpu.stat", "nr_periods", "nr_throttled")

@@ -20,10 +20,10 @@ func (r *rig) readsAtRest() float64 {
 func TestWhatAQuietPodCosts(t *testing.T) {
 	const (
 		survey = 0.1
-		// Memory's total every 3 s, its kinds and events every 30 s, and the files that ebbd wrote every minute.
-		upkeep = 0.6
-		// No total tells batch from services outside BestEffort, so such a pod is read at each tick.
-		ticks = 4
+		// The files that ebbd wrote, every minute.
+		upkeep = 0.2
+		// No total tells batch from services outside BestEffort, so such a pod is read at each tick, and for memory.
+		ticks = 4.4
 	)
 	cases := map[string]struct {
 		add       func(*rig)

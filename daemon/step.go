@@ -121,13 +121,12 @@ func (m *managing) scan() {
 func (m *managing) survey() {
 	d := m.d
 	seconds := d.history.EndPeriod(time.Duration(d.config.Capacity.Window))
-	m.sensor.Survey(d.config.Koordinator.Enable, func(surveyed []sense.Surveyed) {
-		// The first survey has no rates for the pods.
-		if !d.list.Known || len(seconds) == 0 || (len(surveyed) == 0 && len(m.table.All()) > 0) {
-			return
-		}
-		d.api.observe(usageOf(seconds, surveyed))
-	})
+	surveyed := m.sensor.Survey()
+	// The first survey has no rates for the pods.
+	first := len(surveyed) == 0 && len(m.table.All()) > 0
+	if d.config.Koordinator.Enable && d.list.Known && len(seconds) > 0 && !first {
+		m.sensor.SurveyMemory(surveyed, func() { d.api.observe(usageOf(seconds, surveyed)) })
+	}
 }
 
 func usageOf(seconds []sense.Second, surveyed []sense.Surveyed) koordinator.Usage {

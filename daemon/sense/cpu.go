@@ -78,7 +78,7 @@ func (s *Sensor) readActive(now time.Duration) {
 	c.activeAt = now
 	for each := range c.active {
 		c.read(each, now, elapsed)
-		if now-each.usedAt >= quietAfter && each.Entitlement.Least == 0 {
+		if !each.ranLately(now) && each.Entitlement.Least == 0 {
 			delete(c.active, each)
 		}
 	}

@@ -13,8 +13,22 @@ import (
 // memoryReader reads memory as often as the room that is left calls for.
 type memoryReader struct {
 	reading  policy.MemoryInput
+	lookedAt time.Duration // when the totals were last compared with the reading
 	batch    subjects
-	outdated bool // a batch workload has come or gone since the reading
+	outdated bool // the reading cannot wait
+	changed  bool // a batch workload has come or gone since the reading
+
+	// bestEffort is that root's total when its quiet workloads were last looked at.
+	bestEffort policy.Bytes
+}
+
+func (m *memoryReader) keep(each *subject, isBatch bool) {
+	if _, was := m.batch[each]; was != isBatch {
+		m.batch.Keep(each, isBatch)
+		m.changed = true
+		// Without batch, the last plan did not say how long the next reading can wait.
+		m.outdated = m.outdated || (isBatch && len(m.reading.Batch) == 0)
+	}
 }
 
 const (
@@ -29,15 +43,13 @@ const (
 func (s *Sensor) Outdate() { s.memory.outdated = true }
 
 func (s *Sensor) memoryIsDue(now time.Duration, request Request) bool {
-	age := now - s.memory.reading.Now
-	switch {
-	case request.Pressed || s.memory.outdated || s.memory.reading.Now == 0 || age >= stillAge:
-		return true
-	case age < request.Last.Memory.ReadIn-readEarly:
+	m := &s.memory
+	urgent := request.Pressed || m.outdated || m.reading.Now == 0
+	if !urgent && now-m.lookedAt < request.Last.Memory.ReadIn-readEarly {
 		return false
-	default:
-		return !s.memoryIsStill(&request.Last.Memory)
 	}
+	m.lookedAt = now
+	return urgent || m.changed || now-m.reading.Now >= stillAge-readEarly || !s.memoryIsStill(&request.Last.Memory)
 }
 
 // memoryIsStill looks at the totals alone. Adding up the kinds of memory over a hundred pods costs the kernel a
@@ -72,8 +84,14 @@ func moved(meter *cgroupfs.Meter, last, by policy.Bytes) bool {
 func (s *Sensor) readMemory(now time.Duration, request Request) error {
 	reading := policy.MemoryInput{Now: now, Batch: make([]policy.Holding, 0, len(s.memory.batch))}
 	// Batch comes first: memory that a leaving pod frees between the readings must count twice rather than not at all.
+	short := request.Last.Memory.Headroom < request.Last.Memory.Reserve
+	rootMoved := s.bestEffortMoved()
 	for each := range s.memory.batch {
-		s.readHolding(each, now, request.Last)
+		stirred := short || each.ranLately(now)
+		// A quiet workload that has grown or shrunk shows in its root's total.
+		if stirred || rootMoved || !each.measured || each.Tier != policy.BestEffort {
+			s.readHolding(each, stirred)
+		}
 		reading.Batch = append(reading.Batch, policy.Holding{UID: each.UID, Limit: each.MemoryLimit, Use: each.memory})
 		reading.Stalled = reading.Stalled || each.stalled
 		each.stalled = false
@@ -90,24 +108,30 @@ func (s *Sensor) readMemory(now time.Duration, request Request) error {
 	reading.KubeletThreshold = request.KubeletThreshold(reading.Machine.Total)
 	s.memory.reading = reading
 	s.memory.outdated = false
+	s.memory.changed = false
 	return nil
 }
 
-// staleAfter is for how long a workload's kinds of memory are taken to be as they were while its total is.
-const staleAfter = 30 * time.Second
+func (s *Sensor) bestEffortMoved() bool {
+	total, err := s.cpu.bestEffortRoot.MemoryTotal()
+	if err == nil && max(total-s.memory.bestEffort, s.memory.bestEffort-total) < policy.MiB {
+		return false
+	}
+	s.memory.bestEffort = total
+	return true
+}
 
 // readHolding reads a workload's kinds of memory only if they can have changed.
-func (s *Sensor) readHolding(each *subject, now time.Duration, last *policy.Plan) {
-	_, active := s.cpu.active[each]
-	short := last.Memory.Headroom < last.Memory.Reserve
+func (s *Sensor) readHolding(each *subject, stirred bool) {
 	// At its limit, a workload turns page cache into memory that it holds, and its total stays the same.
-	mayConvert := (active || short) && each.memory.Cache() >= policy.MiB
-	changed := mayConvert || now-each.memoryAt >= staleAfter || moved(each.meter, each.memory.Total, policy.MiB)
+	mayConvert := stirred && each.memory.Cache() >= policy.MiB
+	changed := !each.measured || mayConvert || moved(each.meter, each.memory.Total, policy.MiB)
 	if changed {
-		each.memory, _ = each.Dir.Memory() // a group that is being made or removed holds nothing
-		each.memoryAt = now
+		var err error
+		each.memory, err = each.Dir.Memory() // a group that is being made or removed holds nothing
+		each.measured = err == nil
 	}
-	if changed || active || short {
+	if changed || stirred {
 		s.checkEvents(each)
 	}
 }

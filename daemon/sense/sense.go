@@ -30,10 +30,9 @@ type Sensor struct {
 	// onKill is called when the kernel has killed in a batch workload, at the pod's own limit or else a container's.
 	onKill func(w *workload.Workload, atPod bool)
 
-	subjects  map[*workload.Workload]*subject
-	cpu       cpuReader
-	memory    memoryReader
-	surveying bool
+	subjects map[*workload.Workload]*subject
+	cpu      cpuReader
+	memory   memoryReader
 }
 
 // NewSensor does no I/O.

@@ -12,6 +12,7 @@ import (
 type subject struct {
 	*workload.Workload
 	meter *cgroupfs.Meter
+	kind  policy.Kind // the one that it is being read as
 
 	cpu     counter
 	used    policy.Millicores // between the last two readings
@@ -20,47 +21,52 @@ type subject struct {
 	average policy.Millicores // between the last two surveys
 
 	memory   policy.MemoryUse
-	memoryAt time.Duration
+	measured bool // memory has been read
 	events   cgroupfs.MemoryEvents
 	counting bool // events holds counts to compare with
 	stalled  bool // since the last reading of memory
+}
+
+func (s *subject) ranLately(now time.Duration) bool {
+	return s.usedAt != 0 && now-s.usedAt < quietAfter
 }
 
 type subjects = workload.Set[*subject]
 
 // Planned implements workload.Follower.
 func (s *Sensor) Planned(w *workload.Workload) {
-	each := s.subjects[w]
-	if each == nil {
+	each, known := s.subjects[w]
+	if !known {
 		each = &subject{Workload: w, meter: s.tree.Meter(w.Dir)}
 		s.subjects[w] = each
 	}
-	underBestEffort := w.Tier == policy.BestEffort
-	isApart := w.Kind.Suppressed() != underBestEffort
-	if _, was := s.cpu.apart[each]; was != isApart {
-		s.cpu.apart.Keep(each, isApart)
-		s.restartCount(each)
+	if each.kind != w.Kind {
+		s.takeKind(each)
 	}
-	// Whatever has a new plan is worth watching for a while: it is starting, leaving or changing.
-	s.cpu.active.Keep(each, w.Kind.Suppressed())
-	each.usedAt = s.loop.Now()
-
-	isBatch := w.Kind == policy.KindBatch
-	if _, was := s.memory.batch[each]; was != isBatch {
-		s.memory.batch.Keep(each, isBatch)
-		s.memory.outdated = true
-	}
-	if isBatch && !each.counting {
-		s.checkEvents(each)
+	// One that is starting or leaving has a least share, which only an active one is given.
+	if w.Entitlement.Least > 0 && w.Kind.Suppressed() {
+		s.cpu.active[each] = struct{}{}
 	}
 	s.waits.probe.Track(w.ID, w.Kind.Suppressed())
 }
 
-// restartCount takes a first reading, so that the next tick books just that tick's use to the workload's new kind.
-func (s *Sensor) restartCount(each *subject) {
+func (s *Sensor) takeKind(each *subject) {
+	each.kind = each.Kind
+	apart := each.Kind.Suppressed() != (each.Tier == policy.BestEffort)
+	s.cpu.apart.Keep(each, apart)
+	delete(s.cpu.active, each)
+	// With a first reading, the next tick books just that tick's use to the new kind.
 	each.cpu = counter{}
-	if total, err := each.meter.CPUTime(); err == nil {
-		each.cpu.advance(total, s.loop.Now())
+	if apart || each.Kind.Suppressed() {
+		if total, err := each.meter.CPUTime(); err == nil {
+			each.cpu.advance(total, s.loop.Now())
+		}
+	}
+
+	isBatch := each.Kind == policy.KindBatch
+	s.memory.keep(each, isBatch)
+	if isBatch {
+		s.checkEvents(each)
 	}
 }
 
@@ -72,10 +78,7 @@ func (s *Sensor) Removed(w *workload.Workload) {
 	delete(s.subjects, w)
 	delete(s.cpu.apart, each)
 	delete(s.cpu.active, each)
-	if _, was := s.memory.batch[each]; was {
-		delete(s.memory.batch, each)
-		s.memory.outdated = true
-	}
+	s.memory.keep(each, false)
 	s.waits.probe.Forget(w.ID)
 }
 

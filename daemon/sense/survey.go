@@ -2,7 +2,6 @@ package sense
 
 import (
 	"context"
-	"time"
 
 	"github.com/ebbd/ebbd/daemon/workload"
 	"github.com/ebbd/ebbd/policy"
@@ -14,55 +13,31 @@ type Surveyed struct {
 	Used     policy.Amounts
 }
 
-type surveyReading struct {
-	subject *subject
-	cpu, at time.Duration
-	memory  policy.MemoryUse
-	err     error
-}
-
-// Survey reads every workload in a worker, services too. It calls done in the loop, with those that have been read
-// before. While one survey is under way, it starts no other.
-func (s *Sensor) Survey(withMemory bool, done func([]Surveyed)) {
-	if s.surveying {
-		return
-	}
-	s.surveying = true
-	readings := make([]surveyReading, 0, len(s.subjects))
+// Survey reads every workload's CPU, services' too. It returns those that have been read before, without their memory.
+func (s *Sensor) Survey() []Surveyed {
+	now := s.loop.Now()
+	surveyed := make([]Surveyed, 0, len(s.subjects))
 	for _, each := range s.subjects {
-		readings = append(readings, surveyReading{subject: each})
-	}
-	s.loop.Go(func(context.Context) {
-		for i := range readings {
-			readings[i].take(s.loop.Now(), withMemory)
-		}
-		s.loop.Post(func() {
-			s.surveying = false
-			done(averages(readings))
-		})
-	})
-}
-
-func (r *surveyReading) take(now time.Duration, withMemory bool) {
-	r.at = now
-	r.cpu, r.err = r.subject.Dir.CPUTime()
-	if r.err == nil && withMemory {
-		r.memory, r.err = r.subject.Dir.Memory()
-	}
-}
-
-func averages(readings []surveyReading) []Surveyed {
-	var surveyed []Surveyed
-	for _, r := range readings {
-		if r.err != nil {
+		total, err := each.meter.CPUTime()
+		if err != nil {
 			continue
 		}
-		grown, elapsed := r.subject.surveys.advance(r.cpu, r.at)
-		r.subject.average = policy.RateOf(grown, elapsed)
+		grown, elapsed := each.surveys.advance(total, now)
+		each.average = policy.RateOf(grown, elapsed)
 		if elapsed > 0 {
-			used := policy.Amounts{CPU: r.subject.average, Memory: r.memory.Anonymous}
-			surveyed = append(surveyed, Surveyed{Workload: r.subject.Workload, Used: used})
+			surveyed = append(surveyed, Surveyed{Workload: each.Workload, Used: policy.Amounts{CPU: each.average}})
 		}
 	}
 	return surveyed
+}
+
+// SurveyMemory fills in the memory, which takes long enough for a worker, and then calls done in the loop.
+func (s *Sensor) SurveyMemory(surveyed []Surveyed, done func()) {
+	s.loop.Go(func(context.Context) {
+		for i := range surveyed {
+			memory, _ := surveyed[i].Workload.Dir.Memory() // a group that has gone holds nothing
+			surveyed[i].Used.Memory = memory.Anonymous
+		}
+		s.loop.Post(done)
+	})
 }
