@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ebbd/ebbd/daemon/kube"
 	"github.com/ebbd/ebbd/policy"
 )
 
@@ -22,7 +23,7 @@ func startBacklog(t testing.TB) (anchor *pod) {
 	begin(t, advertise)
 	startControlPlane(t)
 	expectRoom(t)
-	anchor = start(t, simplePod("anchor", offered(100, "32Mi"), "pause"))
+	anchor = start(t, simplePod("anchor", stringMap{kube.BatchMemory: "32Mi"}, "pause"))
 	apply(t, fmt.Sprintf(`
 apiVersion: batch/v1
 kind: Job
@@ -37,10 +38,20 @@ spec:
       terminationGracePeriodSeconds: 1
       containers:
         - {name: main, image: "localhost/workload:1", args: [burn, "0", "%d"], resources: {limits: {ebbd/batch-memory: %dMi}}}`,
-		podSeconds, node(t).Published().Memory*2/5/policy.MiB))
+		podSeconds, offeredMemory(t)*2/5/policy.MiB))
 	// Its pods have finalizers, which only a running controller takes off.
 	t.Cleanup(func() { sh(t, "kubectl delete job queue --cascade=foreground --timeout=5m") })
 	return anchor
+}
+
+// offeredMemory waits out the moment for which a falling figure is away.
+func offeredMemory(t testing.TB) (memory policy.Bytes) {
+	eventually(t, func(c *check) {
+		offer := node(c).Published()
+		require.NotNil(c, offer)
+		memory = offer.Memory
+	})
+	return memory
 }
 
 // boundPods also checks that kubelet has refused none.
@@ -79,7 +90,7 @@ func closures(t testing.TB) []closure {
 		{name: "stop", close: run("systemctl stop ebbd"), reopen: run("systemctl start ebbd")},
 		{name: "removal", close: run("dpkg -r ebbd"), reopen: run("dpkg -i /root/ebbd.deb")},
 		{name: "observe", close: reloadWith("mode = 'observe'"), reopen: reloadWith("")},
-		{name: "shortage", close: reloadWith("capacity.cpu_percent = 1"), reopen: reloadWith("")},
+		{name: "shortage", close: reloadWith("capacity.memory_percent = 1"), reopen: reloadWith("")},
 		{
 			name:   "crash",
 			close:  func() { require.NoError(t, syscall.Kill(mainPID(t, "ebbd"), syscall.SIGKILL)) },
@@ -115,7 +126,7 @@ func TestAClosedNodeGetsNoMorePods(t *testing.T) {
 func TestAFallingFigureFailsNoPod(t *testing.T) {
 	anchor := startBacklog(t)
 	expectBinding(t)
-	full := node(t).Published().Memory
+	full := offeredMemory(t)
 	reload(t, advertise+"capacity.memory_percent = 45")
 	eventually(t, func(c *check) {
 		offer := node(c).Published()
