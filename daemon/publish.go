@@ -56,7 +56,7 @@ func (d *Daemon) capacityInput(scene *view.Scene) advertise.Input {
 		HasAPI:    d.api.client.HasAPI(),
 		Node:      d.node,
 		Machine: policy.Amounts{
-			CPU:    policy.Millicores(d.machine.Online.Len()) * policy.OneCPU,
+			CPU:    policy.MillicoresOf(d.machine.Online),
 			Memory: scene.Snapshot.Memory.Machine.Total,
 		},
 		Reserved: scene.Layout.Reserved,

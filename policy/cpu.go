@@ -100,7 +100,7 @@ func unrestrictedCPU() CPUPlan {
 
 // PlanCPU makes the node's next plan for CPU.
 func PlanCPU(plan CPUPlan, in CPUInput, settings CPUSettings) CPUPlan {
-	node := cpusToMillicores(in.Picker.Online)
+	node := MillicoresOf(in.Picker.Online)
 	plan.Reasons = nil
 	plan.Floor = max(settings.Floor, node*Millicores(settings.MinPercent)/100)
 	rise := plan.smooth(in)
@@ -188,9 +188,9 @@ func (plan *CPUPlan) approach(want target, picker *Picker, capPace pace) {
 	}
 	plan.CPUs = picker.confine(plan.size.move(want.size, sizePace))
 
-	plan.Budget = min(plan.Cap, cpusToMillicores(picker.Online))
+	plan.Budget = min(plan.Cap, MillicoresOf(picker.Online))
 	if !plan.CPUs.IsZero() {
-		plan.Budget = min(plan.Budget, cpusToMillicores(plan.CPUs))
+		plan.Budget = min(plan.Budget, MillicoresOf(plan.CPUs))
 	}
 	// While a restriction is still being eased off, its cause remains the bound.
 	if want.bound != BoundNothing || (plan.Cap == Unlimited && plan.size.value == Unlimited) {

@@ -52,13 +52,14 @@ func (p *Picker) Pick(count int) topology.CPUSet {
 
 // wholeCores rounds a size down to what Pick would return.
 func (p *Picker) wholeCores(size Millicores) Millicores {
-	return cpusToMillicores(p.Pick(int(size / OneCPU)))
+	return MillicoresOf(p.Pick(int(size / OneCPU)))
 }
 
 // capacity is the CPU time of the eligible CPUs.
-func (p *Picker) capacity() Millicores { return cpusToMillicores(p.Eligible) }
+func (p *Picker) capacity() Millicores { return MillicoresOf(p.Eligible) }
 
-func cpusToMillicores(cpus topology.CPUSet) Millicores { return Millicores(cpus.Len()) * OneCPU }
+// MillicoresOf is the CPU time that whole CPUs give.
+func MillicoresOf(cpus topology.CPUSet) Millicores { return Millicores(cpus.Len()) * OneCPU }
 
 // confine returns the CPUs for batch, or none where that would be every CPU.
 func (p *Picker) confine(size Millicores) topology.CPUSet {

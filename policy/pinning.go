@@ -17,7 +17,7 @@ type Pools struct {
 // PinnedCPUs returns the CPUs that koord-scheduler gave the pod. Anyone can write that annotation, so it counts only
 // for the classes that get one, and only for as many CPUs as the pod's request pays for.
 func (p *Pod) PinnedCPUs() topology.CPUSet {
-	if p.Finished || (p.Class != "LSE" && p.Class != "LSR") || cpusToMillicores(p.Pin) > p.NativeRequest().CPU {
+	if p.Finished || (p.Class != "LSE" && p.Class != "LSR") || MillicoresOf(p.Pin) > p.NativeRequest().CPU {
 		return topology.CPUSet{}
 	}
 	return p.Pin

@@ -105,7 +105,7 @@ func describeIdle(settings *config.Config, layout *cgroupfs.Layout) string {
 func (f *findings) checkAccess(ctx context.Context, client *kube.Client, settings *config.Config) {
 	node, apiErr := client.NodeName(ctx)
 	if apiErr == nil {
-		apiErr = client.Send(ctx, http.MethodGet, kube.NodesPath+"/"+url.PathEscape(node), "", nil, nil)
+		_, apiErr = client.GetNode(ctx)
 	}
 	if !client.HasAPI() {
 		f.add("API server", health.NoNode, health.ErrorIf(settings.Report != config.Default().Report, "%w", apiErr), "none: no kubeconfig was found, so kubelet is taken as standalone")

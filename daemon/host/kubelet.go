@@ -152,7 +152,7 @@ func (k *Kubelet) Reserved() policy.Amounts {
 	forSystem, _ := k.SystemReserved.Native()
 	reserved := forKubernetes.Plus(forSystem)
 	if cpus, _ := topology.ParseCPUSet(k.ReservedSystemCPUs); !cpus.IsZero() {
-		reserved.CPU = policy.Millicores(cpus.Len()) * policy.OneCPU
+		reserved.CPU = policy.MillicoresOf(cpus)
 	}
 	return reserved
 }

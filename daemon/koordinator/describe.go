@@ -45,7 +45,7 @@ func (l Layout) zones(sysfs string, reserve bool) []object {
 	var zones []object
 	for _, node := range nodes {
 		cpus := l.Machine.Select(func(cpu topology.CPU) bool { return cpu.Node == node })
-		size := policy.Amounts{CPU: policy.Millicores(cpus.Len()) * policy.OneCPU, Memory: l.nodeMemory(sysfs, node)}
+		size := policy.Amounts{CPU: policy.MillicoresOf(cpus), Memory: l.nodeMemory(sysfs, node)}
 		size = size.Minus(reserved)
 		zones = append(zones, object{
 			"name": "node-" + strconv.Itoa(node),

@@ -54,7 +54,7 @@ func (l Layout) Divide() (Division, error) {
 	if cpus := d.reservation.ReservedCPUs; cpus.IsZero() {
 		d.reservation.ReservedCPUs = lowestCPUs(l.Machine, d.Reserved.CPU)
 	} else {
-		d.Reserved.CPU = policy.Millicores(cpus.Len()) * policy.OneCPU
+		d.Reserved.CPU = policy.MillicoresOf(cpus)
 	}
 	d.Forbidden = d.reservation.ReservedCPUs.Union(l.Assigned.Exclusive)
 	if system.CPUSetExclusive == nil || *system.CPUSetExclusive {

@@ -68,12 +68,12 @@ func Ask[T any](l *Loop, function func() T) (T, error) {
 // Periodic remembers when a job last ran.
 type Periodic struct{ Last time.Duration }
 
-// early is half a tick, so that a job does not slip by a whole one.
-const early = 50 * time.Millisecond
+// Early is half a tick. A job is due that much ahead of its time, so that it does not slip by a whole tick.
+const Early = 50 * time.Millisecond
 
 // Due reports whether a period has passed since it last said so.
 func (p *Periodic) Due(now, period time.Duration) bool {
-	if now-p.Last < period-early {
+	if now-p.Last < period-Early {
 		return false
 	}
 	p.Last = now

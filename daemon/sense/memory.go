@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/loop"
 	"github.com/ebbd/ebbd/daemon/workload"
 	"github.com/ebbd/ebbd/policy"
 )
@@ -32,8 +33,6 @@ func (m *memoryReader) keep(each *subject, isBatch bool) {
 }
 
 const (
-	// Half a tick, so that a reading does not slip by a whole one.
-	readEarly = 50 * time.Millisecond
 	// While the totals move by less than this, a full reading is good for that long.
 	stillBytes = 16 * policy.MiB
 	stillAge   = 3 * time.Second
@@ -45,11 +44,11 @@ func (s *Sensor) Outdate() { s.memory.outdated = true }
 func (s *Sensor) memoryIsDue(now time.Duration, request Request) bool {
 	m := &s.memory
 	urgent := request.Pressed || m.outdated || m.reading.Now == 0
-	if !urgent && now-m.lookedAt < request.Last.Memory.ReadIn-readEarly {
+	if !urgent && now-m.lookedAt < request.Last.Memory.ReadIn-loop.Early {
 		return false
 	}
 	m.lookedAt = now
-	return urgent || m.changed || now-m.reading.Now >= stillAge-readEarly || !s.memoryIsStill(&request.Last.Memory)
+	return urgent || m.changed || now-m.reading.Now >= stillAge-loop.Early || !s.memoryIsStill(&request.Last.Memory)
 }
 
 // memoryIsStill looks at the totals alone. Adding up the kinds of memory over a hundred pods costs the kernel a

@@ -54,7 +54,7 @@ func (s *Scene) cpu() control.CPU {
 	plan := &s.Plan.CPU
 	cpu := control.CPU{
 		Suppress:  s.Config.CPU.Suppress,
-		Node:      policy.Millicores(s.Machine.Online.Len()) * policy.OneCPU,
+		Node:      policy.MillicoresOf(s.Machine.Online),
 		Use:       plan.Use,
 		Budget:    plan.Budget,
 		Floor:     cmp.Or(plan.Floor, s.Config.CPUSettings().Floor),
