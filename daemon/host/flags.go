@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"io"
+	"maps"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -25,6 +26,8 @@ type kubeletFlags struct {
 	reservedCPUs   string
 	topologyPolicy string
 	topologyScope  string
+	cfsQuota       string
+	cfsQuotaPeriod string
 
 	// So do these, which are maps and add to themselves when they are repeated.
 	kubeReserved      []string
@@ -32,6 +35,9 @@ type kubeletFlags struct {
 	evictionHard      []string
 	evictionSoft      []string
 	cpuManagerOptions []string
+
+	// These are laid over the file's, one by one.
+	featureGates []string
 }
 
 // parseFlags passes over the flags that it does not know. pflag takes the word after one for its value unless that
@@ -59,6 +65,10 @@ func parseFlags(args []string) kubeletFlags {
 	set.StringVar(&flags.reservedCPUs, "reserved-cpus", "", "")
 	set.StringVar(&flags.topologyPolicy, "topology-manager-policy", "", "")
 	set.StringVar(&flags.topologyScope, "topology-manager-scope", "", "")
+	set.StringVar(&flags.cfsQuota, "cpu-cfs-quota", "", "")
+	set.Lookup("cpu-cfs-quota").NoOptDefVal = "true"
+	set.StringVar(&flags.cfsQuotaPeriod, "cpu-cfs-quota-period", "", "")
+	set.StringArrayVar(&flags.featureGates, "feature-gates", nil, "")
 	set.StringArrayVar(&flags.kubeReserved, "kube-reserved", nil, "")
 	set.StringArrayVar(&flags.systemReserved, "system-reserved", nil, "")
 	set.StringArrayVar(&flags.evictionHard, "eviction-hard", nil, "")
@@ -76,12 +86,19 @@ func (k *Kubelet) applyFlags(flags kubeletFlags) {
 	k.ReservedSystemCPUs = cmp.Or(flags.reservedCPUs, k.ReservedSystemCPUs)
 	k.TopologyManagerPolicy = cmp.Or(flags.topologyPolicy, k.TopologyManagerPolicy)
 	k.TopologyManagerScope = cmp.Or(flags.topologyScope, k.TopologyManagerScope)
+	k.CPUCFSQuota = cmp.Or(flags.cfsQuota, k.CPUCFSQuota)
+	k.CPUCFSQuotaPeriod = cmp.Or(flags.cfsQuotaPeriod, k.CPUCFSQuotaPeriod)
 
 	k.KubeReserved = pairsOr(flags.kubeReserved, "=", k.KubeReserved)
 	k.SystemReserved = pairsOr(flags.systemReserved, "=", k.SystemReserved)
 	k.EvictionHard = pairsOr(flags.evictionHard, "<", k.EvictionHard)
 	k.EvictionSoft = pairsOr(flags.evictionSoft, "<", k.EvictionSoft)
 	k.CPUManagerOptions = pairsOr(flags.cpuManagerOptions, "=", k.CPUManagerOptions)
+
+	gates := map[string]string{}
+	maps.Copy(gates, k.FeatureGates)
+	maps.Copy(gates, pairsOr[string](flags.featureGates, "=", nil))
+	k.FeatureGates = gates
 }
 
 // pairsOr reads the values of a map flag, such as "cpu=1,memory=1Gi". They replace the file's map whole.

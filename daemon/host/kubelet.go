@@ -36,6 +36,9 @@ type Kubelet struct {
 	CPUManagerOptions     map[string]string `yaml:"cpuManagerPolicyOptions"`
 	TopologyManagerPolicy string            `yaml:"topologyManagerPolicy"`
 	TopologyManagerScope  string            `yaml:"topologyManagerScope"`
+	CPUCFSQuota           string            `yaml:"cpuCFSQuota"`
+	CPUCFSQuotaPeriod     string            `yaml:"cpuCFSQuotaPeriod"`
+	FeatureGates          map[string]string `yaml:"featureGates"`
 }
 
 // distributions lists where kubelet's files are when its command line cannot be read.
