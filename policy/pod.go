@@ -7,7 +7,7 @@ import (
 	"github.com/ebbd/ebbd/topology"
 )
 
-// Pod is the little that ebbd keeps of a pod's spec.
+// Pod is the little that ebbd keeps of a pod. Its native resources are those that kubelet has allocated.
 type Pod struct {
 	UID       string // as in the cgroup's name; for a static pod, its configuration's hash
 	Namespace string
@@ -25,7 +25,7 @@ type Pod struct {
 
 	Containers []Container // init containers first, in the order of the spec
 	Overhead   Amounts
-	PodLevel   Resources // spec.resources, which overrides the containers' native totals
+	PodLevel   Resources // overrides the containers' native totals: spec.resources, or else the totals with DRA's share
 	BatchLimit Amounts   // for the pod as a whole, in place of its containers' total
 
 	// What the scheduler counts against ebbd's batch resources on the Node, and against Koordinator's.

@@ -59,6 +59,10 @@ func (c *Client) verifyIssued(chain []*x509.Certificate, authorities *x509.CertP
 
 // KubeletPods fetches kubelet's /pods.
 func (c *Client) KubeletPods(ctx context.Context, batch config.Batch) ([]*policy.Pod, error) {
+	return c.kubeletPods(ctx, batch, nil)
+}
+
+func (c *Client) kubeletPods(ctx context.Context, batch config.Batch, known knownPods) ([]*policy.Pod, error) {
 	s, err := c.currentSession(ctx)
 	if err != nil {
 		return nil, err
@@ -75,7 +79,7 @@ func (c *Client) KubeletPods(ctx context.Context, batch config.Batch) ([]*policy
 		return nil, err
 	}
 	defer reply.Close()
-	listed, err := decodeList(reply, func(o *podObject) *policy.Pod { return o.toPod(batch, FromKubelet) })
+	listed, err := decodeList(reply, func(o *podObject) *policy.Pod { return o.toPod(batch, FromKubelet, known) })
 	if err != nil {
 		return nil, fmt.Errorf("kubelet's /pods: %w", cmp.Or(ctx.Err(), err))
 	}

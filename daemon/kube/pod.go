@@ -21,11 +21,7 @@ type podObject struct {
 		Overhead       ResourceList         `json:"overhead"`
 		Resources      requirements         `json:"resources"`
 	} `json:"spec"`
-	Status struct {
-		Phase                 string                 `json:"phase"`
-		InitContainerStatuses array[containerStatus] `json:"initContainerStatuses"`
-		ContainerStatuses     array[containerStatus] `json:"containerStatuses"`
-	} `json:"status"`
+	Status podStatus `json:"status"`
 }
 
 type containerSpec struct {
@@ -37,11 +33,6 @@ type containerSpec struct {
 type requirements struct {
 	Requests ResourceList `json:"requests"`
 	Limits   ResourceList `json:"limits"`
-}
-
-type containerStatus struct {
-	Name        string `json:"name"`
-	ContainerID string `json:"containerID"`
 }
 
 // These bound what one pod can make ebbd hold.
@@ -67,7 +58,7 @@ func (r podReader) note(what string, err error) {
 }
 
 // toPod keeps what policy needs.
-func (o *podObject) toPod(batch config.Batch, source Source) *policy.Pod {
+func (o *podObject) toPod(batch config.Batch, source Source, known knownPods) *policy.Pod {
 	meta := &o.Metadata
 	pod := &policy.Pod{
 		UID:           meta.UID,
@@ -101,7 +92,7 @@ func (o *podObject) toPod(batch config.Batch, source Source) *policy.Pod {
 	r := podReader{podObject: o, batch: batch}
 	r.readEvictionPolicy(pod)
 	r.readPin(pod)
-	r.readContainers(pod)
+	r.readContainers(pod, known[meta.UID])
 	if o.Fault != nil {
 		pod.Fault = o.Fault.Error()
 	}
@@ -157,19 +148,16 @@ func (r podReader) readPin(pod *policy.Pod) {
 	}
 }
 
-func (r podReader) readContainers(pod *policy.Pod) {
+func (r podReader) readContainers(pod, earlier *policy.Pod) {
 	specs := slices.Concat(r.Spec.InitContainers, r.Spec.Containers)
 	var annotated struct{ Containers map[string]requirements }
 	r.annotation("node.koordinator.sh/extended-resource-spec", &annotated)
-	ids := map[string]string{}
-	for _, status := range slices.Concat(r.Status.InitContainerStatuses, r.Status.ContainerStatuses) {
-		_, id, _ := strings.Cut(status.ContainerID, "://")
-		ids[status.Name] = id
-	}
+	statuses := r.Status.byContainer()
 
 	var claims, koordinatorClaims policy.Pod
 	for i, spec := range specs {
-		c := policy.Container{Name: spec.Name, ID: ids[spec.Name]}
+		_, id, _ := strings.Cut(statuses[spec.Name].ContainerID, "://")
+		c := policy.Container{Name: spec.Name, ID: id}
 		if i < len(r.Spec.InitContainers) {
 			c.Role = policy.Init
 			if spec.RestartPolicy == "Always" {
@@ -195,6 +183,7 @@ func (r podReader) readContainers(pod *policy.Pod) {
 	}
 	pod.PodLevel = r.resources(r.Spec.Resources, ResourceList.Native)
 	pod.Overhead = r.resources(requirements{Requests: r.Spec.Overhead}, ResourceList.Native).Request
+	r.readAllocation(pod, earlier, statuses)
 	if len(pod.Containers) > maxContainers {
 		err := fmt.Errorf("%d are more than %d, so the pod is limited as a whole", len(pod.Containers), maxContainers)
 		r.note("containers", err)

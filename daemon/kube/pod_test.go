@@ -49,7 +49,7 @@ func FuzzQuantity(f *testing.F) {
 
 func decodePods(t testing.TB, batch config.Batch, source Source, items ...string) []*policy.Pod {
 	pods, err := decodeList(strings.NewReader(`{"kind":"PodList","items":[`+strings.Join(items, ",")+`]}`),
-		func(o *podObject) *policy.Pod { return o.toPod(batch, source) })
+		func(o *podObject) *policy.Pod { return o.toPod(batch, source, nil) })
 	require.NoError(t, err)
 	return pods.items
 }
@@ -177,8 +177,12 @@ func FuzzAnnotations(f *testing.F) {
 
 func FuzzPodList(f *testing.F) {
 	f.Add(`{"metadata":{"resourceVersion":"1"},"items":[` + podText("", `"kubernetes.io/batch-cpu":"1"`) + `]}`)
+	for _, resize := range resizes {
+		f.Add(`{"items":[` + resize.text() + `]}`)
+	}
+	f.Add(`{"items":[` + podLevelText(large, `"observedGeneration":2,`+pending) + "," + claimingText(small, "", "Burstable") + `]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		pods, err := decodeList(strings.NewReader(text), func(o *podObject) *policy.Pod { return o.toPod(config.Batch{}, FromKubelet) })
+		pods, err := decodeList(strings.NewReader(text), func(o *podObject) *policy.Pod { return o.toPod(config.Batch{}, FromKubelet, nil) })
 		require.True(t, err == nil || pods.items == nil)
 		for _, pod := range pods.items {
 			require.NotEmpty(t, policy.PlanPod(policy.PodInput{Pod: pod, Tier: policy.BestEffort}).Reasons)

@@ -36,6 +36,7 @@ type PodSource struct {
 	only    Source // or "auto"
 	updates chan<- PodUpdate
 	wanted  chan struct{}
+	known   knownPods // belongs to Run
 }
 
 const (
@@ -54,6 +55,7 @@ func NewPodSource(client *Client, batch config.Batch, only string, updates chan<
 		only:    Source(only),
 		updates: updates,
 		wanted:  make(chan struct{}, 1),
+		known:   knownPods{},
 	}
 }
 
@@ -95,7 +97,7 @@ func (s *PodSource) newFeed(ctx context.Context) *feed[podObject, *podObject, *p
 		client:  s.client,
 		path:    "/api/v1/pods",
 		field:   "spec.nodeName",
-		convert: func(o *podObject) *policy.Pod { return o.toPod(s.batch, FromAPI) },
+		convert: func(o *podObject) *policy.Pod { return o.toPod(s.batch, FromAPI, s.known) },
 		replace: func(pods []*policy.Pod) {
 			s.deliver(ctx, PodUpdate{Source: FromAPI, Pods: pods, Whole: true})
 		},
@@ -109,7 +111,7 @@ func (s *PodSource) newFeed(ctx context.Context) *feed[podObject, *podObject, *p
 // pollKubelet delivers one list, and then waits until the next is due.
 func (s *PodSource) pollKubelet(ctx context.Context) error {
 	began := time.Now()
-	pods, err := s.client.KubeletPods(ctx, s.batch)
+	pods, err := s.client.kubeletPods(ctx, s.batch, s.known)
 	if err != nil {
 		return err
 	}
@@ -130,5 +132,6 @@ func (s *PodSource) awaitRetry(ctx context.Context, backoff *Backoff, apiErr err
 }
 
 func (s *PodSource) deliver(ctx context.Context, update PodUpdate) {
+	s.known.update(update)
 	mailbox.Deliver(ctx, s.updates, update)
 }
