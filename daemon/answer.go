@@ -23,15 +23,26 @@ func (d *Daemon) Answer(request control.Request) (any, error) {
 	case "config":
 		return loop.Ask(d.loop, func() []config.Entry { return d.config.Entries() })
 	case "hold", "drain", "resume":
-		var refusal error
-		orders, err := loop.Ask(d.loop, func() (orders control.Orders) {
-			orders, refusal = d.order(request)
-			return orders
-		})
-		return orders, cmp.Or(err, refusal)
+		return d.answerOrder(request)
 	default:
 		return nil, fmt.Errorf("the running ebbd, %s, has no verb %q", d.options.Version, request.Verb)
 	}
+}
+
+// answerOrder waits for the disk only once the order is in force.
+func (d *Daemon) answerOrder(request control.Request) (control.Orders, error) {
+	var refusal error
+	orders, err := loop.Ask(d.loop, func() (orders control.Orders) {
+		orders, refusal = d.order(request)
+		return orders
+	})
+	if err := cmp.Or(err, refusal); err != nil {
+		return control.Orders{}, err
+	}
+	if err := d.state.AwaitSaved(); err != nil {
+		orders.Unsaved = err.Error()
+	}
+	return orders, nil
 }
 
 func (d *Daemon) status() (control.Status, error) {

@@ -98,6 +98,8 @@ type Orders struct {
 	Evict     bool      `json:"evict"`
 	// Annotation is the order on the Node, which the fields above include.
 	Annotation string `json:"annotation,omitempty"`
+	// Unsaved is only in the answer to an order. It says why that is in force but not yet on disk.
+	Unsaved string `json:"unsaved,omitempty"`
 }
 
 // Pod is one pod's cgroup.

@@ -66,6 +66,7 @@ func (s *Store) Orders() control.Orders {
 
 // Order carries out hold, drain or resume.
 func (s *Store) Order(request control.Request) {
+	isLifting := request.Verb == "resume" && (s.orders.Hold || s.orders.Drain)
 	switch request.Verb {
 	case "hold":
 		s.orders.Hold = true
@@ -80,6 +81,22 @@ func (s *Store) Order(request control.Request) {
 		s.orders = control.Orders{Annotation: s.orders.Annotation}
 	}
 	s.save()
+	if isLifting {
+		s.stateFile.revoked.Store(true) // a full disk must not bring the order back at the next start
+	}
+}
+
+// AwaitSaved says why the orders are not on disk, if so. Unlike the other methods, it is for any goroutine but the loop.
+func (s *Store) AwaitSaved() error {
+	const patience = 3 * time.Second // less than a verb waits for its answer
+	result := make(chan error, 1)
+	go func() { result <- s.stateFile.flush() }()
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(patience):
+		return fmt.Errorf("%s: the disk has not answered in %v", s.stateFile.path, patience)
+	}
 }
 
 // SetAnnotation takes the Node's order. One that it does not know changes nothing.

@@ -21,8 +21,14 @@ func (f *flags) order(request *control.Request, short string, then func(*cobra.C
 		if request.Verb == "resume" && orders.Annotation != "" {
 			return fmt.Errorf("the Node's annotation still says %s; remove it with `kubectl annotate node NODE ebbd/order-`", orders.Annotation)
 		}
-		fmt.Fprintf(command.OutOrStdout(), "Orders: %s.\n", printable(describeOrders(orders)))
-		return then(command)
+		if orders.Unsaved == "" {
+			fmt.Fprintf(command.OutOrStdout(), "Orders: %s.\n", printable(describeOrders(orders)))
+			return then(command)
+		}
+		fmt.Fprintf(command.OutOrStdout(), "Orders: %s (not saved).\n", printable(describeOrders(orders)))
+		unsaved := fmt.Errorf("the %s is in force, but could not be saved, so a restart of ebbd may undo it: %s. "+
+			"ebbd keeps trying, and `ebbd status` shows state-unsaved until it succeeds", request.Verb, orders.Unsaved)
+		return errors.Join(then(command), unsaved)
 	})
 }
 
