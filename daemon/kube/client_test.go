@@ -69,6 +69,7 @@ func newRigWith(t *testing.T, served, authority []byte, user string, handler htt
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	r := rig{T: t, dir: t.TempDir()}
+	require.NoError(t, os.Chmod(r.dir, 0o700)) // a loose umask would keep plugins from being run
 	r.write("kubeconfig", fmt.Sprintf(`current-context: "this"
 contexts:
   - {name: other, context: {cluster: other, user: other}}

@@ -23,6 +23,10 @@ func (k *kubeconfig) credentials(ctx context.Context) (credentials, error) {
 	if k.user.Exec != nil {
 		return k.pluginCredentials(ctx)
 	}
+	// Whoever writes the kubeconfig could have any of root's files sent to a server of their own.
+	if k.user.TokenFile != "" && k.untrusted != nil {
+		return credentials{}, fmt.Errorf("token file %s is not sent: %w", k.user.TokenFile, k.untrusted)
+	}
 	certificate, certificateErr := k.inlineOrFile(k.user.CertificateData, k.user.CertificateFile)
 	key, keyErr := k.inlineOrFile(k.user.KeyData, k.user.KeyFile)
 	fileToken, tokenErr := k.inlineOrFile("", k.user.TokenFile)

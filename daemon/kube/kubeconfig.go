@@ -8,17 +8,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"go.yaml.in/yaml/v3"
 )
 
 // kubeconfig is the current context of a kubeconfig file.
 type kubeconfig struct {
-	dir     string
-	trusted bool // only this user can have written it
-	cluster cluster
-	user    user
+	dir       string
+	untrusted error // why another user may have written it
+	cluster   cluster
+	user      user
 }
 
 type cluster struct {
@@ -44,6 +43,11 @@ type user struct {
 }
 
 func readKubeconfig(path string) (*kubeconfig, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	untrusted := checkWriters(path) // first, so that a file which passes cannot be swapped before it is read
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
@@ -60,8 +64,7 @@ func readKubeconfig(path string) (*kubeconfig, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	config.dir = filepath.Dir(path)
-	owner, _ := info.Sys().(*syscall.Stat_t)
-	config.trusted = int(owner.Uid) == os.Geteuid() && info.Mode()&0o002 == 0
+	config.untrusted = untrusted
 	return config, nil
 }
 

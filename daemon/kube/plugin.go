@@ -23,12 +23,12 @@ type execPlugin struct {
 
 func (k *kubeconfig) pluginCredentials(ctx context.Context) (credentials, error) {
 	name := k.user.Exec.Command
-	if !k.trusted {
-		return credentials{}, fmt.Errorf(
-			"exec plugin %s is not run, because another user owns or may write the kubeconfig", name)
+	program, err := k.trustedProgram()
+	if err != nil {
+		return credentials{}, fmt.Errorf("exec plugin %s is not run: %w", name, err)
 	}
 	// Neither of its streams goes into an error: they may hold the credential.
-	output, err := k.runPlugin(ctx)
+	output, err := k.runPlugin(ctx, program)
 	if err != nil {
 		return credentials{}, fmt.Errorf("exec plugin %s: %w", name, err)
 	}
@@ -54,15 +54,27 @@ func (k *kubeconfig) pluginCredentials(ctx context.Context) (credentials, error)
 	return newCredentials([]byte(status.ClientCertificateData), []byte(status.ClientKeyData), status.Token, expires)
 }
 
-func (k *kubeconfig) runPlugin(ctx context.Context) ([]byte, error) {
+// trustedProgram finds the plugin. It runs as root, so no other user may be able to choose or change it.
+func (k *kubeconfig) trustedProgram() (string, error) {
+	if k.untrusted != nil {
+		return "", k.untrusted
+	}
+	program := k.user.Exec.Command
+	if strings.Contains(program, "/") {
+		program = k.resolve(program)
+	}
+	program, err := exec.LookPath(program)
+	if err != nil {
+		return "", err
+	}
+	return program, checkWriters(program)
+}
+
+func (k *kubeconfig) runPlugin(ctx context.Context, program string) ([]byte, error) {
 	plugin := k.user.Exec
 	info, err := k.pluginInfo()
 	if err != nil {
 		return nil, err
-	}
-	program := plugin.Command
-	if strings.Contains(program, "/") {
-		program = k.resolve(program)
 	}
 	command := exec.CommandContext(ctx, program, plugin.Args...)
 	command.Env = append(os.Environ(), "KUBERNETES_EXEC_INFO="+string(info))
