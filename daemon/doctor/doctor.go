@@ -11,6 +11,7 @@ import (
 	"os"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"github.com/ebbd/ebbd/cgroupfs"
 	"github.com/ebbd/ebbd/daemon/config"
@@ -84,6 +85,8 @@ func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet ho
 	}
 	f.add("inotify", health.Unwatched, cgroupfs.CheckWatches(), "a watch can be added")
 	if settings.CPU.BPF {
+		// As the unit's LimitMEMLOCK does. If it is refused and matters, the load fails and says so.
+		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
 		probe, err := runqueue.Start(pods, burstable, bestEffort)
 		if err == nil {
 			err = probe.SetRunning(true)
