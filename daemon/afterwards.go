@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -64,10 +65,15 @@ func withNode(options Options, act func(context.Context, *kube.Client) error) er
 	if err != nil {
 		return err
 	}
-	kubelet := host.FindKubelet("", host.NewCensus(proc).Take().KubeletArgs, settings)
+	neighbours := host.NewCensus(proc).Take()
+	kubelet := host.FindKubelet("", neighbours.KubeletArgs, settings)
 	client := kube.NewClient(kubelet.Endpoints)
 	defer client.Close()
 	if !client.HasAPI() {
+		// Only a running kubelet, or the operator, can say that the node is standalone.
+		if neighbours.KubeletPID == 0 && settings.Kubernetes.Kubeconfig == "" && settings.Reports() {
+			return errors.New("kubelet is not running, and its kubeconfig is in none of the usual places")
+		}
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lastReportTimeout)

@@ -26,7 +26,8 @@ func (d *Daemon) configure() {
 	} else if overlaid, err := d.file.WithOverlay(overlayOrigin, d.state.Overlay()); err == nil {
 		d.config = overlaid
 	}
-	d.kubelet = host.FindKubelet("", d.neighbours.KubeletArgs, d.config)
+	d.kubelet.Refresh("", d.neighbours.KubeletArgs, d.config)
+	d.board.Set(health.KubeletConfig, d.kubelet.ConfigErr)
 
 	asked := d.config.Mode == "enforce" && !d.options.DryRun
 	rival := d.neighbours.KoordletPID
@@ -88,13 +89,16 @@ func (d *Daemon) watchNeighbours(ctx context.Context) {
 
 func (d *Daemon) takeNeighbours(found host.Neighbours) {
 	old := d.neighbours
-	if found.KubeletArgs == nil {
-		found.KubeletArgs = old.KubeletArgs // it is restarting
+	if found.KubeletPID == 0 { // it is restarting
+		found.KubeletPID = old.KubeletPID
+		found.KubeletArgs = old.KubeletArgs
 	}
 	d.neighbours = found
-	changed := found.KoordletPID != old.KoordletPID || !slices.Equal(found.KubeletArgs, old.KubeletArgs)
+	// A new kubelet may have read new files, even with the same command line.
+	newKubelet := found.KubeletPID != old.KubeletPID || !slices.Equal(found.KubeletArgs, old.KubeletArgs)
 	// On a new node the kubeconfig appears only once kubelet has joined the cluster.
-	if changed || d.list.Source == "" {
+	incomplete := d.list.Source == "" || d.kubelet.ConfigErr != nil
+	if newKubelet || incomplete || found.KoordletPID != old.KoordletPID {
 		d.configure()
 	}
 }

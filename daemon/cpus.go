@@ -26,6 +26,8 @@ func (m *managing) divideCPUs() {
 		PodsCPUs: m.tree.Layout().Pods().EffectiveCPUs(),
 		Pinning:  d.config.Koordinator.Enable,
 		LastCPUs: m.tree.SuppressedCPUs(),
+
+		ReservedCPUs: d.kubelet.ReservedCPUs(),
 	}
 	settings := workload.Settings{Logs: d.kubelet.Logs, Pinning: in.Pinning}
 	if d.node != nil {

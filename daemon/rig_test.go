@@ -39,8 +39,8 @@ type rig struct {
 	signals chan os.Signal
 	ended   chan error
 
-	mutex    sync.Mutex
-	koordlet int
+	mutex  sync.Mutex
+	census host.Neighbours
 }
 
 // onBothVersions runs a test on 4 CPUs and 8 GiB, with cgroup v1 and v2.
@@ -65,6 +65,8 @@ func onNode(t *testing.T, options simnode.Options, test func(*testing.T, *rig)) 
 			Version:    "test",
 			Log:        zerolog.New(r.log),
 		}
+		// Without a kubelet, the daemon would look for one in the real machine's usual places.
+		r.setKubelet(1, "kubelet")
 		t.Cleanup(r.close)
 		test(t, r)
 	})
@@ -141,17 +143,23 @@ func (r *rig) wait(length time.Duration) {
 	synctest.Wait()
 }
 
-// neighbours has a kubelet, so that the daemon does not look for one in the real machine's usual places.
 func (r *rig) neighbours() host.Neighbours {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return host.Neighbours{KoordletPID: r.koordlet, KubeletArgs: []string{"kubelet"}}
+	return r.census
+}
+
+func (r *rig) setKubelet(pid int, args ...string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.census.KubeletPID = pid
+	r.census.KubeletArgs = args
 }
 
 func (r *rig) setKoordlet(pid int) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.koordlet = pid
+	r.census.KoordletPID = pid
 }
 
 // file picks the name that a control file has in the node's version.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/ebbd/ebbd/topology"
@@ -42,7 +43,7 @@ type CPUInput struct {
 	Use      CPUUse
 	Picker   *Picker
 	Reserved Millicores // set aside for the host by kubelet or Koordinator
-	Pinning  bool       // Koordinator's pins hold even with suppression off
+	Confined bool       // Koordinator's pins and kubelet's reserved CPUs hold even with suppression off
 
 	Suppressible bool // there is a batch or best-effort pod
 	Held         bool // the operator said "hold"
@@ -116,13 +117,14 @@ func PlanCPU(plan CPUPlan, in CPUInput, settings CPUSettings) CPUPlan {
 		plan.Reasons.Addf("Batch is on hold, at its floor of %v.", plan.Floor)
 	case settings.Suppress == SuppressOff:
 		plan.Reasons.Addf("Suppression is off.")
-		if in.Pinning {
-			return plan.lifted(in.Picker.capacity(), in.Picker.confine(Unlimited))
+		if in.Confined {
+			cpus := in.Picker.confine(Unlimited)
+			return plan.lifted(cmp.Or(MillicoresOf(cpus), node), cpus)
 		}
 		return plan.lifted(node, topology.CPUSet{})
 	case in.Picker.capacity() == 0:
 		want = cappedAt(plan.Floor, BoundPlacement)
-		plan.Reasons.Addf("Every CPU is exclusive or isolated, so batch stays at its floor of %v.", plan.Floor)
+		plan.Reasons.Addf("Every CPU is exclusive, reserved or isolated, so batch stays at its floor of %v.", plan.Floor)
 	case settings.Suppress == SuppressQuota:
 		want = cappedAt(plan.budget(in, settings, node), BoundBudget)
 	case settings.Suppress == SuppressCPUSet:

@@ -286,7 +286,7 @@ func TestPinsHoldWithSuppressionOff(t *testing.T) {
 	s := simulate(t, generate(1, 4, 1), topology.NewCPUSet(0), settings)
 	assert.Zero(t, PlanCPU(s.plan, s.in, settings).CPUs)
 
-	s.in.Pinning = true
+	s.in.Confined = true
 	s.run(tick, steady(1))
 	assert.Equal(t, "1-3", s.plan.CPUs.String())
 	assert.EqualValues(t, Unlimited, s.plan.Cap)

@@ -10,9 +10,10 @@ import (
 // Picker chooses batch's CPUs. It ranks the cores once and always takes from the front, so a choice is packed by
 // NUMA node and L3 cache, and growing or shrinking moves no CPU that can stay.
 type Picker struct {
-	Online   topology.CPUSet
-	Eligible topology.CPUSet // where batch may run
-	cores    [][]topology.CPU
+	Online     topology.CPUSet
+	Eligible   topology.CPUSet // where batch may run
+	LastResort topology.CPUSet // where it runs if no CPU is eligible; empty for anywhere
+	cores      [][]topology.CPU
 }
 
 // NewPicker ranks the cores that have a CPU which is online, not isolated and not forbidden.
@@ -63,8 +64,8 @@ func MillicoresOf(cpus topology.CPUSet) Millicores { return Millicores(cpus.Len(
 
 // confine returns the CPUs for batch, or none where that would be every CPU.
 func (p *Picker) confine(size Millicores) topology.CPUSet {
-	cpus := p.Eligible
-	if size < p.capacity() {
+	cpus := cmp.Or(p.Eligible, p.LastResort)
+	if !p.Eligible.IsZero() && size < p.capacity() {
 		cpus = p.Pick(int(size / OneCPU))
 	}
 	if cpus == p.Online {

@@ -62,11 +62,19 @@ func Examine(ctx context.Context, configPath, sysfs string) ([]Finding, error) {
 	neighbours := host.NewCensus(proc).Take()
 	f.add("rival agents", health.Rival, health.ErrorIf(neighbours.KoordletPID != 0, "koordlet runs as process %d", neighbours.KoordletPID), "no koordlet runs")
 	kubelet := host.FindKubelet("", neighbours.KubeletArgs, settings)
+	f.add("kubelet", health.KubeletConfig, kubelet.ConfigErr, describeKubelet(neighbours))
 	f.checkKernel(settings, sysfs, kubelet)
 	client := kube.NewClient(kubelet.Endpoints)
 	defer client.Close()
 	f.checkAccess(ctx, client, settings)
 	return f, nil
+}
+
+func describeKubelet(neighbours host.Neighbours) string {
+	if neighbours.KubeletPID == 0 {
+		return "no process of that name runs, so its files are looked for in the usual places"
+	}
+	return fmt.Sprintf("runs as process %d, and its configuration can be read", neighbours.KubeletPID)
 }
 
 func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet host.Kubelet) {

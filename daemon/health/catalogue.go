@@ -11,6 +11,7 @@ const (
 	Rival            Code = "rival-agent"
 	WriteFailing     Code = "write-failing"
 	ReadFailing      Code = "read-failing"
+	KubeletConfig    Code = "kubelet-config"
 	NoPodList        Code = "no-pod-list"
 	NodeMetricStale  Code = "nodemetric-stale"
 	KoordinatorAPI   Code = "koordinator-access"
@@ -78,6 +79,12 @@ var Catalogue = []Kind{
 		Title:    "the node's state cannot be read, so the last limits stay",
 		Remedy:   "Check that the file named here is readable inside ebbd.service.",
 		grace:    3 * time.Second,
+	},
+	{
+		Code:     KubeletConfig,
+		Severity: Error,
+		Title:    "kubelet's configuration cannot be read, so ebbd goes by its last good reading, or else by kubelet's defaults",
+		Remedy:   "Correct the file named here, and check that it is readable inside ebbd.service. ebbd reads it again by itself.",
 	},
 	{
 		Code:     NoPodList,
@@ -153,7 +160,7 @@ var Catalogue = []Kind{
 	{
 		Code:     NoCPUs,
 		Severity: Warning,
-		Title:    "every CPU is exclusive, reserved or isolated, so batch is held at its floor",
+		Title:    "every CPU is exclusive, reserved or isolated, so batch is held at its floor unless suppression is off",
 		Remedy:   "Leave at least one CPU shared.",
 	},
 	{

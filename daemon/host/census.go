@@ -16,7 +16,10 @@ type Census struct {
 
 // Neighbours are the results of a census.
 type Neighbours struct {
-	KoordletPID int      // 0 if none runs
+	KoordletPID    int  // 0 if none runs
+	KoordletEvicts bool // its flags let it act on the NodeSLO's memory thresholds
+
+	KubeletPID  int
 	KubeletArgs []string // nil if none runs, or if it is part of another program, as in k3s
 }
 
@@ -42,14 +45,35 @@ func (c *Census) Take() Neighbours {
 			continue
 		}
 		delete(looks, process.PID)
-		if name == "koordlet" {
+		args := commandLine(process)
+		switch {
+		case len(args) == 0:
+			continue // it is starting, exiting or a zombie
+		case name == "koordlet":
 			found.KoordletPID = process.PID
-		} else if found.KubeletArgs == nil {
-			found.KubeletArgs, _ = process.CmdLine()
+			found.KoordletEvicts = koordletEvicts(args)
+		case found.KubeletPID == 0 && !slices.ContainsFunc(args, onlyPrints):
+			found.KubeletPID = process.PID
+			found.KubeletArgs = args
 		}
 	}
 	c.looks = looks
 	return found
+}
+
+// commandLine reads twice, because a process that exits during a read leaves it cut short, with no error.
+func commandLine(process procfs.Proc) []string {
+	first, _ := process.CmdLine() // it may have ended
+	second, _ := process.CmdLine()
+	if !slices.Equal(first, second) {
+		return nil
+	}
+	return first
+}
+
+// onlyPrints knows the flags with which kubelet's program is not the node's kubelet.
+func onlyPrints(arg string) bool {
+	return slices.Contains([]string{"--version", "--version=true", "--version=raw", "--help", "-h"}, arg)
 }
 
 // ownsHost passes over a process that a pod or a user has merely given the name.

@@ -86,7 +86,7 @@ func (k *Kubelet) applyFlags(flags kubeletFlags) {
 	k.ReservedSystemCPUs = cmp.Or(flags.reservedCPUs, k.ReservedSystemCPUs)
 	k.TopologyManagerPolicy = cmp.Or(flags.topologyPolicy, k.TopologyManagerPolicy)
 	k.TopologyManagerScope = cmp.Or(flags.topologyScope, k.TopologyManagerScope)
-	k.CPUCFSQuota = cmp.Or(flags.cfsQuota, k.CPUCFSQuota)
+	k.CPUCFSQuota = plainBool(cmp.Or(flags.cfsQuota, k.CPUCFSQuota))
 	k.CPUCFSQuotaPeriod = cmp.Or(flags.cfsQuotaPeriod, k.CPUCFSQuotaPeriod)
 
 	k.KubeReserved = pairsOr(flags.kubeReserved, "=", k.KubeReserved)
@@ -98,6 +98,9 @@ func (k *Kubelet) applyFlags(flags kubeletFlags) {
 	gates := map[string]string{}
 	maps.Copy(gates, k.FeatureGates)
 	maps.Copy(gates, pairsOr[string](flags.featureGates, "=", nil))
+	for gate, value := range gates {
+		gates[gate] = plainBool(value)
+	}
 	k.FeatureGates = gates
 }
 

@@ -2,14 +2,13 @@ package host
 
 import (
 	"cmp"
+	"errors"
 	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/kube"
@@ -22,6 +21,10 @@ type Kubelet struct {
 	Endpoints  kube.Endpoints `yaml:"-"`
 	Checkpoint string         `yaml:"-"` // the CPU manager's
 	Logs       Logs           `yaml:"-"`
+
+	// ConfigErr says why the files could not be read. Their last good reading then stands in, if there was one.
+	ConfigErr error    `yaml:"-"`
+	lastGood  *Kubelet // without the flags
 
 	Address               string            `yaml:"address"`
 	Port                  string            `yaml:"port"`
@@ -36,9 +39,9 @@ type Kubelet struct {
 	CPUManagerOptions     map[string]string `yaml:"cpuManagerPolicyOptions"`
 	TopologyManagerPolicy string            `yaml:"topologyManagerPolicy"`
 	TopologyManagerScope  string            `yaml:"topologyManagerScope"`
-	CPUCFSQuota           string            `yaml:"cpuCFSQuota"`
+	CPUCFSQuota           string            `yaml:"cpuCFSQuota"` // "true", "false", or "" if it is not set
 	CPUCFSQuotaPeriod     string            `yaml:"cpuCFSQuotaPeriod"`
-	FeatureGates          map[string]string `yaml:"featureGates"`
+	FeatureGates          map[string]string `yaml:"featureGates"` // as CPUCFSQuota
 }
 
 // distributions lists where kubelet's files are when its command line cannot be read.
@@ -65,11 +68,25 @@ var distributions = []struct{ kubeconfig, config, configDir string }{
 // FindKubelet works out kubelet's settings from its command line, which may be nil, and from ebbd's configuration.
 // root is put before the distributions' usual paths.
 func FindKubelet(root string, args []string, settings *config.Config) Kubelet {
+	var k Kubelet
+	k.Refresh(root, args, settings)
+	return k
+}
+
+// Refresh is FindKubelet for one that has been found before.
+func (k *Kubelet) Refresh(root string, args []string, settings *config.Config) {
 	flags := parseFlags(args)
-	if args == nil {
+	if len(args) == 0 {
 		flags = usualFlags(root)
 	}
-	k := readConfig(flags.config, flags.configDir)
+	files, err := readConfig(flags.config, flags.configDir)
+	lastGood := k.lastGood
+	if err == nil {
+		lastGood = &files
+	}
+	*k = *cmp.Or(lastGood, &files)
+	k.lastGood = lastGood
+	k.ConfigErr = err
 	k.applyFlags(flags)
 
 	k.Logs = Logs{
@@ -79,7 +96,6 @@ func FindKubelet(root string, args []string, settings *config.Config) Kubelet {
 	rootDir := cmp.Or(settings.Node.KubeletDir, flags.rootDir, "/var/lib/kubelet")
 	k.Checkpoint = filepath.Join(rootDir, "cpu_manager_state")
 	k.Endpoints = k.endpoints(flags, settings.Kubernetes)
-	return k
 }
 
 // usualFlags stands in for the command line, going by the first distribution whose kubeconfig exists.
@@ -88,16 +104,21 @@ func usualFlags(root string) kubeletFlags {
 		if _, err := os.Stat(root + usual.kubeconfig); err != nil {
 			continue
 		}
-		flags := kubeletFlags{kubeconfig: root + usual.kubeconfig}
-		if usual.config != "" {
-			flags.config = root + usual.config
+		return kubeletFlags{
+			kubeconfig: root + usual.kubeconfig,
+			config:     unlessAbsent(root, usual.config),
+			configDir:  unlessAbsent(root, usual.configDir),
 		}
-		if usual.configDir != "" {
-			flags.configDir = root + usual.configDir
-		}
-		return flags
 	}
 	return kubeletFlags{}
+}
+
+// unlessAbsent is for a path that is only a guess, and so may be missing without fault.
+func unlessAbsent(root, path string) string {
+	if _, err := os.Stat(root + path); path == "" || errors.Is(err, fs.ErrNotExist) {
+		return ""
+	}
+	return root + path
 }
 
 func (k *Kubelet) endpoints(flags kubeletFlags, given config.Kubernetes) kube.Endpoints {
@@ -114,27 +135,6 @@ func (k *Kubelet) endpoints(flags kubeletFlags, given config.Kubernetes) kube.En
 		KubeletURL:         cmp.Or(given.KubeletURL, k.url(kubeconfig == "")),
 		KubeletCertificate: cmp.Or(given.KubeletCertificate, k.TLSCertFile, selfSigned),
 	}
-}
-
-// readConfig passes over what it cannot read: kubelet would not start on a bad file, and ebbd can do with defaults.
-func readConfig(file, configDir string) Kubelet {
-	var k Kubelet
-	read := func(file string) {
-		text, _ := os.ReadFile(file)
-		_ = yaml.Unmarshal(text, &k)
-	}
-	read(file)
-	if k.TLSCertFile != "" && !filepath.IsAbs(k.TLSCertFile) {
-		k.TLSCertFile = filepath.Join(filepath.Dir(file), k.TLSCertFile)
-	}
-	// Kubelet reads subdirectories too, and k3s makes one.
-	_ = filepath.WalkDir(configDir, func(path string, _ fs.DirEntry, _ error) error {
-		if filepath.Ext(path) == ".conf" {
-			read(path)
-		}
-		return nil
-	})
-	return k
 }
 
 func (k *Kubelet) url(standalone bool) string {
@@ -154,10 +154,16 @@ func (k *Kubelet) Reserved() policy.Amounts {
 	forKubernetes, _ := k.KubeReserved.Native() // kubelet has checked both
 	forSystem, _ := k.SystemReserved.Native()
 	reserved := forKubernetes.Plus(forSystem)
-	if cpus, _ := topology.ParseCPUSet(k.ReservedSystemCPUs); !cpus.IsZero() {
+	if cpus := k.ReservedCPUs(); !cpus.IsZero() {
 		reserved.CPU = policy.MillicoresOf(cpus)
 	}
 	return reserved
+}
+
+// ReservedCPUs returns the CPUs that kubelet is told by number to keep for the system.
+func (k *Kubelet) ReservedCPUs() topology.CPUSet {
+	cpus, _ := topology.ParseCPUSet(k.ReservedSystemCPUs) // a bad list is in ConfigErr
+	return cpus
 }
 
 // MemoryThreshold returns the available memory below which kubelet starts to evict.

@@ -40,7 +40,7 @@ func TestACensusFindsKubeletAndKoordletEveryTime(t *testing.T) {
 	writeProcess(t, dir+"/20", "koordlet")
 	census := NewCensus(proc)
 	for range 2 * looksPerProcess {
-		assert.Equal(t, Neighbours{KoordletPID: 20, KubeletArgs: []string{"kubelet", "--v=2"}}, census.Take())
+		assert.Equal(t, Neighbours{KoordletPID: 20, KubeletPID: 10, KubeletArgs: []string{"kubelet", "--v=2"}}, census.Take())
 	}
 	require.NoError(t, os.RemoveAll(dir+"/20"))
 	assert.Zero(t, census.Take().KoordletPID)

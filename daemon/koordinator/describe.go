@@ -122,7 +122,7 @@ func (l Layout) cpuManagerPolicy() string {
 	if !l.Assigned.Static {
 		return `{"policy":"none"}`
 	}
-	reserved, _ := topology.ParseCPUSet(l.Kubelet.ReservedSystemCPUs) // kubelet has checked it
+	reserved := l.Kubelet.ReservedCPUs()
 	if reserved.IsZero() {
 		reserved = lowestCPUs(l.Machine, l.Kubelet.Reserved().CPU)
 	}

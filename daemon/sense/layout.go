@@ -56,9 +56,9 @@ func sameVersion(a, b fs.FileInfo) bool {
 // Layout is who holds which CPUs. It changes rarely.
 type Layout struct {
 	Picker    *policy.Picker
-	Exclusive topology.CPUSet
+	Exclusive topology.CPUSet // pods' own CPUs, and the reserved ones
 	Reserved  policy.Amounts
-	Pinning   bool // ebbd pins CPUs for Koordinator
+	Confined  bool // nothing but ebbd keeps batch off some CPUs
 }
 
 // LayoutInput is all that the layout depends on.
@@ -68,6 +68,8 @@ type LayoutInput struct {
 	Reserved policy.Amounts  // by kubelet
 	PodsCPUs topology.CPUSet // the pods root's; empty if unknown
 
+	ReservedCPUs topology.CPUSet // kubelet's reservedSystemCPUs
+
 	Pinning  bool
 	Division *koordinator.Division // nil until the API server has sent what it takes
 	LastCPUs topology.CPUSet       // where batch was last allowed; empty for anywhere
@@ -75,7 +77,7 @@ type LayoutInput struct {
 
 // NewLayout works out where batch may run.
 func NewLayout(in LayoutInput) Layout {
-	layout := Layout{Exclusive: in.Assigned.Exclusive, Reserved: in.Reserved, Pinning: in.Pinning}
+	layout := Layout{Exclusive: in.Assigned.Exclusive, Reserved: in.Reserved, Confined: in.Pinning || !in.ReservedCPUs.IsZero()}
 	online := in.Machine.Online
 	// Kubelet can keep CPUs from every pod, and on v1 a CPU that was offline does not come back to the pods root.
 	reachable := cmp.Or(in.Assigned.Shared, online).Intersect(cmp.Or(in.PodsCPUs, online))
@@ -87,6 +89,10 @@ func NewLayout(in LayoutInput) Layout {
 		// Until Koordinator's pins are known, batch stays where it was.
 		reachable = reachable.Intersect(cmp.Or(in.LastCPUs, online))
 	}
+	// With no other CPU left, batch at its floor does less harm on the system's CPUs than on a pod's own.
+	lastResort := in.ReservedCPUs.Intersect(reachable).Minus(layout.Exclusive).Minus(in.Machine.Isolated)
+	layout.Exclusive = layout.Exclusive.Union(in.ReservedCPUs.Intersect(online))
 	layout.Picker = policy.NewPicker(in.Machine, layout.Exclusive.Union(online.Minus(reachable)))
+	layout.Picker.LastResort = lastResort
 	return layout
 }

@@ -90,7 +90,7 @@ func (s *Sensor) Snapshot(request Request) (policy.Snapshot, bool) {
 			Use:          use,
 			Picker:       request.Layout.Picker,
 			Reserved:     request.Layout.Reserved.CPU,
-			Pinning:      request.Layout.Pinning,
+			Confined:     request.Layout.Confined,
 			Suppressible: request.Suppressible,
 			Held:         request.Held,
 		},
