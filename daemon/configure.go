@@ -19,11 +19,14 @@ func (d *Daemon) configure() {
 	if d.stopping {
 		return // it would bring back the enforcers that are being released
 	}
+	if d.neighbours.KoordletPID != 0 {
+		d.state.SetKoordletEvicts(d.neighbours.KoordletEvicts)
+	}
 	old := d.config
 	d.config = d.file
 	if !d.file.Koordinator.Enable {
 		d.board.SetPart(health.ReloadRejected, overlayOrigin, nil)
-	} else if overlaid, err := d.file.WithOverlay(overlayOrigin, d.state.Overlay()); err == nil {
+	} else if overlaid, err := d.file.WithOverlay(overlayOrigin, d.allowedOverlay()); err == nil {
 		d.config = overlaid
 	}
 	d.kubelet.Refresh("", d.neighbours.KubeletArgs, d.config)
@@ -44,6 +47,16 @@ func (d *Daemon) configure() {
 	}
 	d.serveMetrics()
 	d.stage.configure()
+}
+
+// allowedOverlay is the NodeSLO, without its evictions unless someone asked for them. koord-manager fills in a threshold
+// by default, which koordlet by default does not act on.
+func (d *Daemon) allowedOverlay() config.Overlay {
+	setting := d.file.Memory.Evict
+	if setting == "always" || (setting == "auto" && d.state.KoordletEvicts()) {
+		return d.state.Overlay()
+	}
+	return d.state.Overlay().WithoutEvictions()
 }
 
 func (d *Daemon) reload() {

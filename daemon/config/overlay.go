@@ -29,6 +29,14 @@ func (c *Config) WithOverlay(origin string, overlay Overlay) (*Config, error) {
 	return c.With(origin, overlay.TOML())
 }
 
+// WithoutEvictions leaves out what would start evictions. What turns them off stays.
+func (o Overlay) WithoutEvictions() Overlay {
+	if o.Memory.Evict != "never" {
+		o.Memory = Overlay{}.Memory
+	}
+	return o
+}
+
 // TOML gives the keys that the overlay sets, in the form of a configuration file.
 func (o Overlay) TOML() string {
 	text, _ := toml.Marshal(o) // strings and integers cannot fail
