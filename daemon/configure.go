@@ -19,14 +19,18 @@ func (d *Daemon) configure() {
 	if d.stopping {
 		return // it would bring back the enforcers that are being released
 	}
+	if d.neighbours.KoordletPID != 0 {
+		d.state.SetKoordletEvicts(d.neighbours.KoordletEvicts)
+	}
 	old := d.config
 	d.config = d.file
 	if !d.file.Koordinator.Enable {
 		d.board.SetPart(health.ReloadRejected, overlayOrigin, nil)
-	} else if overlaid, err := d.file.WithOverlay(overlayOrigin, d.state.Overlay()); err == nil {
+	} else if overlaid, err := d.file.WithOverlay(overlayOrigin, d.allowedOverlay()); err == nil {
 		d.config = overlaid
 	}
-	d.kubelet = host.FindKubelet("", d.neighbours.KubeletArgs, d.config)
+	d.kubelet.Refresh("", d.neighbours.KubeletArgs, d.config)
+	d.board.Set(health.KubeletConfig, d.kubelet.ConfigErr)
 
 	asked := d.config.Mode == "enforce" && !d.options.DryRun
 	rival := d.neighbours.KoordletPID
@@ -43,6 +47,16 @@ func (d *Daemon) configure() {
 	}
 	d.serveMetrics()
 	d.stage.configure()
+}
+
+// allowedOverlay is the NodeSLO, without its evictions unless someone asked for them. koord-manager fills in a threshold
+// by default, which koordlet by default does not act on.
+func (d *Daemon) allowedOverlay() config.Overlay {
+	setting := d.file.Memory.Evict
+	if setting == "always" || (setting == "auto" && d.state.KoordletEvicts()) {
+		return d.state.Overlay()
+	}
+	return d.state.Overlay().WithoutEvictions()
 }
 
 func (d *Daemon) reload() {
@@ -88,13 +102,16 @@ func (d *Daemon) watchNeighbours(ctx context.Context) {
 
 func (d *Daemon) takeNeighbours(found host.Neighbours) {
 	old := d.neighbours
-	if found.KubeletArgs == nil {
-		found.KubeletArgs = old.KubeletArgs // it is restarting
+	if found.KubeletPID == 0 { // it is restarting
+		found.KubeletPID = old.KubeletPID
+		found.KubeletArgs = old.KubeletArgs
 	}
 	d.neighbours = found
-	changed := found.KoordletPID != old.KoordletPID || !slices.Equal(found.KubeletArgs, old.KubeletArgs)
+	// A new kubelet may have read new files, even with the same command line.
+	newKubelet := found.KubeletPID != old.KubeletPID || !slices.Equal(found.KubeletArgs, old.KubeletArgs)
 	// On a new node the kubeconfig appears only once kubelet has joined the cluster.
-	if changed || d.list.Source == "" {
+	incomplete := d.list.Source == "" || d.kubelet.ConfigErr != nil
+	if newKubelet || incomplete || found.KoordletPID != old.KoordletPID {
 		d.configure()
 	}
 }
