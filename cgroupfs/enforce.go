@@ -10,14 +10,11 @@ import (
 // ErrStillWriting means that a release has to be repeated once a worker has finished with a memory limit.
 var ErrStillWriting = errors.New("a memory limit is still being written")
 
-// Enforce starts writing. If the last agent here was not ebbd, the cap and the cpusets that it left under BestEffort
-// go back to kubelet's, and with clearBursts so does every pod's burst allowance.
+// Enforce starts writing. If the last agent here was not ebbd, what it left under BestEffort goes back to kubelet's
+// values, and with clearBursts so does every pod's burst allowance.
 func (t *Tree) Enforce(clearBursts bool) {
-	if root := t.bestEffort; !root.record.Suppressed {
-		root.record.Suppressed = true
-		root.unsaved = true
-		root.owe(setting{knob: quotaKnob})
-		root.walk(func(g *group) { g.owe(setting{knob: cpusKnob}) })
+	if !t.Suppressing() {
+		t.Inherit()
 		if clearBursts {
 			t.layout.Pods().clearBursts()
 		}
@@ -59,7 +56,8 @@ func (t *Tree) Release() error {
 	root.record.Suppressed = err != nil
 	root.record.CPUs = topology.CPUSet{}
 	root.unsaved = true
-	return errors.Join(err, t.save(root))
+	t.save(root)
+	return err
 }
 
 // DropQuotas makes the next Release lift batch pods' own quotas too. On v1 they would keep another agent from

@@ -65,13 +65,14 @@ func TestARestartMovesNothing(t *testing.T) {
 			r.tree.Restrict(pod.UID, everything())
 		}
 		r.tree.Enforce(false)
-		r.pass(afterBirth)
+		r.pass(time.Second)
 		assert.Equal(r, writes, r.node.Writes())
 
 		// The spec can come before the containers' names.
 		r.tree.SetPodPlan(pods[0].UID(), policy.PlanPod(policy.PodInput{Pod: batchSpec(), Tier: policy.BestEffort}))
 		assert.Equal(r, writes, r.node.Writes())
 
+		r.tree.ContainerStarted(pods[0].ContainerID(), "")
 		r.node.ResetByKubelet()
 		r.pass(time.Second)
 		assert.Equal(r, want, r.stateOf(pods...))
@@ -91,6 +92,7 @@ func TestReleaseLeavesOwnLimitsAndStopsWriting(t *testing.T) {
 		assert.Equal(r, own, r.stateOf(pods...))
 
 		writes := r.node.Writes()
+		r.tree.ContainerStarted(pods[0].ContainerID(), "")
 		r.node.ResetByKubelet()
 		r.pass(time.Second)
 		assert.Equal(r, writes, r.node.Writes())

@@ -52,8 +52,11 @@ func (t *Tree) Failures() []Failure {
 	return failures
 }
 
-// Retry tries the failed files again whose pause is over.
+// Retry tries the failed files again whose pause is over, and the undo record.
 func (t *Tree) Retry() {
+	if t.journal.failure != nil {
+		t.save(t.bestEffort)
+	}
 	for f := range t.failures {
 		if !t.pausing(f) {
 			t.repair(f)
@@ -113,7 +116,7 @@ func (t *Tree) settle(f *file, err error) error {
 		delete(f.group.record.Undo, f.setting)
 		f.group.unsaved = true
 		f.aimed = false
-		_ = t.save(f.group) // at worst the undo is done once more
+		t.save(f.group)
 	}
 	return nil
 }

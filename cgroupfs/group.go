@@ -2,7 +2,6 @@ package cgroupfs
 
 import (
 	"maps"
-	"time"
 
 	"github.com/ebbd/ebbd/policy"
 )
@@ -12,7 +11,8 @@ type level uint8
 const (
 	rootLevel level = iota
 	podLevel
-	containerLevel // anything inside a pod
+	containerLevel // anything directly inside a pod
+	innerLevel     // where crun keeps a container's processes
 )
 
 // group mirrors one cgroup.
@@ -31,14 +31,13 @@ type group struct {
 
 	plan        *policy.PodPlan    // a pod's
 	restriction policy.Restriction // a pod's
-	stock       policy.Limits      // kubelet's values, as far as the pod's spec tells them
 
 	record  record
 	unsaved bool // the journal lacks a change of the record
 	adopted bool // the record comes from an earlier process
 
-	files  []*file
-	weight weightWait
+	files []*file
+	turn  turn
 }
 
 func (t *Tree) newGroup(parent *group, dir Dir, tier policy.Tier) *group {
@@ -48,7 +47,6 @@ func (t *Tree) newGroup(parent *group, dir Dir, tier policy.Tier) *group {
 		tier:        tier,
 		parent:      parent,
 		restriction: policy.Unrestricted(),
-		weight:      weightWait{born: time.Now()},
 	}
 	g.record, g.adopted = t.journal.take(dir.path, g.inode)
 	if parent != nil {
@@ -63,8 +61,8 @@ func (t *Tree) newGroup(parent *group, dir Dir, tier policy.Tier) *group {
 
 // podGroup returns the pod that a container is in. Any other group stands for itself.
 func (g *group) podGroup() *group {
-	if g.level == containerLevel {
-		return g.parent
+	for g.level > podLevel {
+		g = g.parent
 	}
 	return g
 }
@@ -91,42 +89,26 @@ func (g *group) takePlan(plan policy.GroupPlan) {
 		g.record.Want = want
 		g.unsaved = true
 	}
-	g.stock = plan.Stock
-	// A pod can be resized.
-	for s, stock := range valuesOf(plan.Stock) {
-		if old, owed := g.record.Undo[s]; owed && old != stock {
-			g.record.Undo[s] = stock
-			g.unsaved = true
+	// Under BestEffort kubelet sets nothing from the spec.
+	if g.tier != policy.BestEffort {
+		for s, stock := range valuesOf(plan.Stock) {
+			g.setStock(s, stock)
 		}
 	}
+}
+
+// file returns nil for a setting that ebbd has never had any business with.
+func (g *group) file(s setting) *file {
+	for _, f := range g.files {
+		if f.setting == s {
+			return f
+		}
+	}
+	return nil
 }
 
 // dropOwn makes one of the group's own limits no longer ebbd's.
 func (g *group) dropOwn(s setting) {
 	delete(g.record.Want, s)
 	g.unsaved = true
-}
-
-// owe notes that a setting will have to be undone.
-func (g *group) owe(s setting) {
-	if _, owed := g.record.Undo[s]; owed {
-		return
-	}
-	stock := g.stockOf(s)
-	if g.record.Undo == nil {
-		g.record.Undo = values{}
-	}
-	g.record.Undo[s] = stock
-	g.unsaved = true
-}
-
-// stockOf returns what kubelet would have a setting hold.
-func (g *group) stockOf(s setting) value {
-	if stock, owed := g.record.Undo[s]; owed {
-		return stock
-	}
-	if stock, known := valuesOf(g.stock)[s]; known {
-		return stock
-	}
-	return number(knobs[s.knob].stock)
 }

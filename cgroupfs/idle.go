@@ -45,7 +45,9 @@ func (t *Tree) SetIdle(want, gated bool) error {
 	if err := t.stopIdle(); err != nil || !want {
 		return err
 	}
-	if err := t.recordIdle(true); err != nil {
+	// Without its record, nothing would clear the flag after a crash.
+	t.recordIdle(true)
+	if err := t.RecordFailure(); err != nil {
 		return err
 	}
 	keeper, err := startIdleKeeper(t.bestEffort.dir, gated)
@@ -63,13 +65,14 @@ func (t *Tree) stopIdle() (err error) {
 		return err
 	}
 	err = errors.Join(err, t.bestEffort.dir.clearIdle())
-	return errors.Join(err, t.recordIdle(err != nil))
+	t.recordIdle(err != nil)
+	return err
 }
 
-func (t *Tree) recordIdle(set bool) error {
+func (t *Tree) recordIdle(set bool) {
 	t.bestEffort.record.Idle = set
 	t.bestEffort.unsaved = true
-	return t.save(t.bestEffort)
+	t.save(t.bestEffort)
 }
 
 // clearIdle also restores kubelet's weight, because clearing the flag resets it to the default.

@@ -37,7 +37,7 @@ func keepIdle(t *testing.T, gated bool) (*cgroupfs.Tree, standin.Cgroup) {
 	if !layout.HasIdle() {
 		t.Skip("needs Linux 5.15")
 	}
-	tree, _ := openScratch(t, layout, node.Dir)
+	tree, _ := openScratch(layout, node.Dir)
 	t.Cleanup(tree.Close)
 	require.NoError(t, tree.SetIdle(true, gated))
 	require.False(t, tree.KeepsIdle(), "nothing is written before Enforce")

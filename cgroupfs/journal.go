@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/google/renameio/v2"
 
@@ -18,15 +19,24 @@ import (
 const (
 	journalFile    = "undo.jsonl"
 	journalVersion = 2
+	// This file says that the record lacks something. It is empty, so that it fits on a full disk.
+	incompleteFile = "undo.incomplete"
+	journalRetry   = time.Second
 )
 
 // journal is the undo record: a header, then a line for each change of a group's record. A later line replaces an
 // earlier one, so a change costs one append however many pods there are.
 type journal struct {
+	dir    string
 	header header
 	found  map[string]entry // read at start, by path
-	file   *os.File         // nil until this process has written the record
-	lines  int
+	whole  bool             // there was a record, with no damage
+	damage error
+
+	file    *os.File // nil until this process has written the record
+	lines   int
+	failure error // why the record is behind, if it is
+	retryAt time.Time
 }
 
 type header struct {
@@ -45,43 +55,60 @@ type entry struct {
 type record struct {
 	Want values `json:"want,omitempty"`
 	Undo values `json:"undo,omitempty"`
+	// Stock has kubelet's values where they may not be the defaults.
+	Stock values `json:"stock,omitempty"`
 
 	// For pods.
 	Kind         policy.Kind        `json:"kind,omitzero"`
 	RuntimeQuota policy.QuotaMicros `json:"runtime_quota_us,omitzero"`
+	Curved       bool               `json:"curved,omitzero"` // the scale of its containers' weights
 
 	// For the BestEffort root, which stands for the node.
 	Suppressed bool            `json:"suppressed,omitzero"`
 	Idle       bool            `json:"idle,omitzero"`
 	CPUs       topology.CPUSet `json:"suppressed_cpus,omitzero"`
+	Unchecked  bool            `json:"unchecked,omitzero"` // the record may lack limits that an earlier agent wrote
 }
 
 func (r *record) isEmpty() bool {
-	return len(r.Want) == 0 && len(r.Undo) == 0 && r.Kind == "" && !r.Suppressed && !r.Idle
+	return len(r.Want) == 0 && len(r.Undo) == 0 && len(r.Stock) == 0 && r.Kind == "" && !r.Suppressed && !r.Idle && !r.Unchecked
 }
 
-func (j *journal) load(runDir string) error {
-	path := filepath.Join(runDir, journalFile)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+// loadJournal keeps what it can of a damaged record.
+func loadJournal(dir string) journal {
+	j := journal{dir: dir, found: map[string]entry{}}
+	text, err := os.ReadFile(filepath.Join(dir, journalFile))
+	if err == nil {
+		err = j.parse(text)
 	}
-	if err != nil {
-		return fmt.Errorf("read the undo record: %w", err)
+	if _, absent := os.Stat(filepath.Join(dir, incompleteFile)); absent == nil {
+		err = errors.New("an earlier ebbd could not write all of it")
 	}
+	j.whole = err == nil
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		j.damage = fmt.Errorf("the undo record in %s is damaged: %w", dir, err)
+	}
+	return j
+}
+
+func (j *journal) parse(text []byte) (damage error) {
 	first, rest, _ := bytes.Cut(text, []byte("\n"))
-	err = json.Unmarshal(first, &j.header)
-	if err != nil || j.header.Version < 1 || j.header.Version > journalVersion || j.header.Layout == nil {
-		return fmt.Errorf("%s is not an undo record of version %d or earlier: run `ebbd restore` with the release that wrote it, or remove it", path, journalVersion)
+	var h header
+	if json.Unmarshal(first, &h) != nil || h.Version < 1 || h.Version > journalVersion || h.Layout == nil {
+		return fmt.Errorf("it has no header of version %d or earlier", journalVersion)
 	}
-	j.found = map[string]entry{}
+	j.header = h
 	for line := range bytes.Lines(rest) {
-		// A line that a crash cut short describes a write that was never made.
-		if e, err := j.header.decode(line); err == nil {
+		e, err := h.decode(line)
+		switch {
+		case err == nil:
 			j.found[e.Path] = e
+		// A last line that a crash cut short describes a write that was never made.
+		case bytes.HasSuffix(line, []byte("\n")):
+			damage = err
 		}
 	}
-	return nil
+	return damage
 }
 
 func (h header) decode(line []byte) (entry, error) {
@@ -110,12 +137,36 @@ func (j *journal) close() {
 	}
 }
 
+func (j *journal) remove() error {
+	return errors.Join(os.RemoveAll(filepath.Join(j.dir, journalFile)), os.RemoveAll(filepath.Join(j.dir, incompleteFile)))
+}
+
+// RecordDamage says what was wrong with the undo record that the tree found, if anything. The tree makes up for it.
+func (t *Tree) RecordDamage() error { return t.journal.damage }
+
+// RecordFailure says why the undo record is behind, if it is.
+func (t *Tree) RecordFailure() error { return t.journal.failure }
+
 func (g *group) entry() entry { return entry{Path: g.dir.path, Inode: g.inode, record: g.record} }
 
-// save records a group before anything is written to it.
-func (t *Tree) save(g *group) error {
-	if g.level == containerLevel {
-		if err := t.save(g.parent); err != nil {
+// save records a group before anything is written to it. A failure holds up no write: it is marked for the next
+// process, which then compares the files with kubelet's values.
+func (t *Tree) save(g *group) {
+	j := &t.journal
+	if time.Now().Before(j.retryAt) {
+		return
+	}
+	j.failure = t.extendJournal(g)
+	if j.failure != nil {
+		j.close() // the next line must not be joined to half of one
+		j.retryAt = time.Now().Add(journalRetry)
+		j.failure = errors.Join(j.failure, os.WriteFile(filepath.Join(j.dir, incompleteFile), nil, 0o600))
+	}
+}
+
+func (t *Tree) extendJournal(g *group) error {
+	if g.level > podLevel {
+		if err := t.extendJournal(g.parent); err != nil {
 			return err
 		}
 	}
@@ -130,7 +181,6 @@ func (t *Tree) save(g *group) error {
 		return nil
 	}
 	if err := json.NewEncoder(j.file).Encode(g.entry()); err != nil {
-		j.close() // the next line must not be joined to half of this one
 		return fmt.Errorf("extend the undo record: %w", err)
 	}
 	g.unsaved = false
@@ -156,9 +206,11 @@ func (t *Tree) rewriteJournal() error {
 		t.journal.close()
 		t.journal.file, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	}
+	if err == nil {
+		err = os.RemoveAll(filepath.Join(t.options.RunDir, incompleteFile))
+	}
 	if err != nil {
-		// Not wrapped: a missing run directory must not be taken for a missing control file.
-		return errors.New("write the undo record: " + err.Error())
+		return fmt.Errorf("write the undo record: %w", err)
 	}
 	t.walk(func(g *group) { g.unsaved = false })
 	t.journal.lines = bytes.Count(text.Bytes(), []byte("\n"))

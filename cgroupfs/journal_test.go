@@ -3,10 +3,8 @@ package cgroupfs_test
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -44,21 +42,6 @@ func TestEveryWriteIsRecordedFirst(t *testing.T) {
 		r.node.OnWrite(func(_, _, _ string) { atWrite = r.journal() })
 		r.restrict(pod, share(250))
 		assert.Contains(r, atWrite, r.line(pod.Group(), `"undo":{"quota":-1}`))
-	})
-}
-
-func TestNothingIsWrittenThatCannotBeRecorded(t *testing.T) {
-	onEveryNode(t, func(r *rig) {
-		r.runDir = filepath.Join(r.runDir, "missing")
-		r.enforce()
-		pod := r.addBatch()
-		assert.Zero(r, r.node.Writes())
-		require.NotEmpty(r, r.tree.Failures())
-		assert.ErrorContains(r, r.tree.Failures()[0].Err, "undo record")
-
-		require.NoError(r, os.Mkdir(r.runDir, 0o700))
-		r.pass(10 * time.Second)
-		r.assertOwnLimits(pod)
 	})
 }
 
@@ -116,20 +99,6 @@ func TestARecordOfAnotherGroupAtThePathIsIgnored(t *testing.T) {
 		r.enforce()
 		assert.Empty(r, r.found[0].Adopted)
 		assert.Equal(r, unlimitedCPU, pod.Group().Quota())
-	})
-}
-
-func TestARecordThatCannotBeUnderstoodIsLeftAlone(t *testing.T) {
-	onNode(t, "v2", simnode.Options{V2: true}, func(r *rig) {
-		r.writeJournal(3)
-		for _, text := range []string{r.journal(), `{"version":2}`, ""} {
-			require.NoError(r, os.WriteFile(r.journalPath(), []byte(text), 0o600))
-			_, _, err := cgroupfs.Open(r.layout(), cgroupfs.Options{RunDir: r.runDir})
-			require.ErrorContains(r, err, "not an undo record of version 2 or earlier")
-			_, err = cgroupfs.Restore(r.kernel, r.runDir, cgroupfs.RestoreAll)
-			require.ErrorContains(r, err, "not an undo record of version 2 or earlier")
-			assert.Equal(r, text, r.journal())
-		}
 	})
 }
 

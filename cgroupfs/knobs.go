@@ -29,10 +29,9 @@ const (
 type order uint8
 
 const (
-	atOnce       order = iota
-	afterReaders       // on v1, for the program that may be about to read its own value back
-	nested             // on v1, a rise for the groups above, and a fall for those below
-	inWorker           // for nothing, but it may have to reclaim memory
+	atOnce   order = iota
+	nested         // on v1, a rise for the groups above, and a fall for those below
+	inWorker       // for nothing, but it may have to reclaim memory
 )
 
 // knobSpec describes a knob's file.
@@ -58,7 +57,7 @@ type content struct {
 var knobs = [knobCount]knobSpec{
 	weightKnob: {
 		name: "weight", controller: cpuController, v1: "cpu.shares", v2: "cpu.weight",
-		order: afterReaders, stock: int64(policy.MinShares), parse: parseWeight, format: formatWeight,
+		stock: int64(policy.MinShares), parse: parseWeight, format: formatWeight,
 	},
 	quotaKnob: {
 		name: "quota", controller: cpuController, v1: "cpu.cfs_quota_us", v2: "cpu.max",
@@ -90,10 +89,6 @@ const (
 	periodFile      = "cpu.cfs_period_us"
 	defaultIOWeight = 100
 	lowestIOWeight  = 1
-
-	// Kubelet maps shares to v2's weights along a straight line. runc's newer curve is for containers only.
-	sharesSpan = int64(policy.MaxShares - policy.MinShares)
-	weightSpan = 9999
 )
 
 // file returns the knob's file, or "" if this version has none.
@@ -134,14 +129,14 @@ func formatBytes(l *Layout, c content) string {
 func parseWeight(d Dir, text string) (content, error) {
 	c, err := parseNumber(d, text)
 	if d.layout.V2 {
-		c.number = int64(policy.MinShares) + divideUp((c.number-1)*sharesSpan, weightSpan)
+		c.number = lineShares(c.number)
 	}
 	return c, err
 }
 
 func formatWeight(l *Layout, c content) string {
 	if l.V2 {
-		c.number = 1 + (c.number-int64(policy.MinShares))*weightSpan/sharesSpan
+		c.number = lineWeight(c.number)
 	}
 	return formatNumber(l, c)
 }

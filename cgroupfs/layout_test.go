@@ -90,13 +90,12 @@ func TestCRIOsMonitorIsLeftAlone(t *testing.T) {
 	kernel := newPlainFiles(t, pod, container, monitor)
 	layout, err := cgroupfs.Locate(kernel, "")
 	require.NoError(t, err)
-	tree, _, err := cgroupfs.Open(layout, cgroupfs.Options{RunDir: t.TempDir(), Post: func(func()) {}})
-	require.NoError(t, err)
+	tree, _ := cgroupfs.Open(layout, cgroupfs.Options{RunDir: t.TempDir(), Post: func(func()) {}})
 	defer tree.Close()
 
 	weighed := policy.GroupPlan{Want: policy.Limits{Shares: 1024}, Stock: policy.Limits{Shares: 2}}
 	tree.SetPodPlan("u", policy.PodPlan{Kind: policy.KindBatch, Pod: weighed, Containers: map[string]policy.GroupPlan{"c": weighed}})
-	tree.NameContainer(someID, "c")
+	tree.ContainerStarted(someID, "c")
 	tree.Enforce(false)
 	for group, want := range map[string]string{pod: "39", container: "39", monitor: "1"} {
 		weight, err := kernel.Read(kernel.top+group, "cpu.weight")

@@ -32,17 +32,15 @@ func newScratch(t *testing.T) (*standin.Node, *cgroupfs.Layout) {
 }
 
 // openScratch drops the tree's news.
-func openScratch(t *testing.T, layout *cgroupfs.Layout, runDir string) (*cgroupfs.Tree, []cgroupfs.Pod) {
-	tree, pods, err := cgroupfs.Open(layout, cgroupfs.Options{RunDir: runDir, Post: func(func()) {}})
-	require.NoError(t, err)
-	return tree, pods
+func openScratch(layout *cgroupfs.Layout, runDir string) (*cgroupfs.Tree, []cgroupfs.Pod) {
+	return cgroupfs.Open(layout, cgroupfs.Options{RunDir: runDir, Post: func(func()) {}})
 }
 
 func TestARealPodIsRestrictedAndRestored(t *testing.T) {
 	node, layout := newScratch(t)
 	pod, err := node.AddPod("batch", nil)
 	require.NoError(t, err)
-	tree, pods := openScratch(t, layout, node.Dir)
+	tree, pods := openScratch(layout, node.Dir)
 	require.Len(t, pods, 1)
 	uid := pods[0].UID
 
@@ -67,7 +65,11 @@ func TestARealPodIsRestrictedAndRestored(t *testing.T) {
 	assert.Zero(t, tree.Counters().Errors)
 
 	tree.Close()
-	_, err = cgroupfs.Restore(cgroupfs.Linux{}, node.Dir, cgroupfs.RestoreAll)
+	layout, _, err = cgroupfs.Recorded(cgroupfs.Linux{}, node.Dir)
+	require.NoError(t, err)
+	tree, _ = openScratch(layout, node.Dir)
+	defer tree.Close()
+	_, err = tree.Restore(cgroupfs.RestoreAll)
 	require.NoError(t, err)
 	for _, group := range []standin.Cgroup{pod.Cgroup, pod.Container} {
 		assert.EqualValues(t, standin.Unlimited, group.QuotaMicros())
@@ -83,7 +85,7 @@ func TestARealMeterSeesUseAndKills(t *testing.T) {
 	node, layout := newScratch(t)
 	pod, err := node.AddPod("batch", nil)
 	require.NoError(t, err)
-	tree, pods := openScratch(t, layout, node.Dir)
+	tree, pods := openScratch(layout, node.Dir)
 	defer tree.Close()
 	meter := tree.Meter(pods[0].Dir)
 	defer meter.Close()

@@ -14,8 +14,9 @@ var ErrOverLimit = errors.New("already holds more memory than its limit")
 
 // mayReclaim reports whether the new limit can be below the group's use. Whoever writes it then does the reclaim,
 // which can take seconds.
-func mayReclaim(f *file, found content) bool {
-	if f.knob == softKnob {
+func (t *Tree) mayReclaim(f *file, found content) bool {
+	// A group can be above even a soft limit that rises. A release has to see that write through all the same.
+	if f.knob == softKnob && t.mode != releasing {
 		return f.aim.number != policy.Unlimited
 	}
 	return f.aim.number < found.number

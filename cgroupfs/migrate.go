@@ -2,6 +2,7 @@ package cgroupfs
 
 import (
 	"encoding/json"
+	"strings"
 
 	"github.com/ebbd/ebbd/policy"
 )
@@ -31,6 +32,9 @@ func decodeVersion1(line []byte, layout *Layout) (entry, error) {
 	} else {
 		g.record.Want = valuesOf(old.Want)
 		g.record.Undo = valuesOf(old.Undo)
+		if !strings.HasPrefix(old.Path, layout.BestEffort().path) {
+			g.record.Stock = valuesOf(old.Undo)
+		}
 	}
 	if old.Placed {
 		g.owe(setting{knob: cpusKnob})

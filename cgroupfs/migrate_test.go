@@ -2,6 +2,7 @@ package cgroupfs_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -81,7 +82,7 @@ func TestAnUpgradeMovesTheRestrictionsFromTheRootToBatch(t *testing.T) {
 		r.restrict(n.outside, everything())
 		r.tree.Enforce(false)
 		require.NoError(r, r.tree.SetIdle(false, false))
-		r.pass(afterBirth)
+		r.pass(time.Second)
 		r.assertNoErrors()
 		assert.Contains(r, r.journal(), `{"version":2,`)
 

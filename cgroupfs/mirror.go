@@ -63,7 +63,13 @@ func (t *Tree) handleWrite(g *group, name string) {
 	k, isKnob := t.layout.knobIn(name)
 	switch {
 	case isKnob:
-		g.weight.noteWrite(k, g.level)
+		g.turn.noteWrite(k, g.level)
+		if k == softKnob {
+			g.forgetSoftLimit()
+		}
+		if t.resized(g, k) {
+			t.note(Change{Kind: PodResized, Pod: g.podGroup().pod()})
+		}
 		for _, f := range g.files {
 			if f.knob == k {
 				t.repair(f)
@@ -134,7 +140,7 @@ func (t *Tree) addChild(parent *group, name string) *group {
 		return child
 	}
 	dir := parent.dir.child(name)
-	if parent.children == nil || (parent.level == rootLevel && podUID(name) == "") || dir.inode() == 0 {
+	if !parent.mirrors(name) || dir.inode() == 0 {
 		return nil
 	}
 	g := t.newGroup(parent, dir, parent.tier)
@@ -144,14 +150,30 @@ func (t *Tree) addChild(parent *group, name string) *group {
 		t.note(Change{Kind: PodAdded, Pod: g.pod()})
 		return g
 	}
+	if g.level == innerLevel {
+		t.planInner(g)
+		return g
+	}
 	g.id = containerID(name)
 	if g.id != "" {
 		t.containers[g.id] = g
 	}
-	g.planContainer()
-	t.finishBirth(parent)
+	t.planContainer(g)
+	t.noteMade(parent)
 	t.note(Change{Kind: ContainerAdded, Pod: parent.pod()})
 	return g
+}
+
+// mirrors reports whether a directory in the group is any of ebbd's business.
+func (g *group) mirrors(name string) bool {
+	switch {
+	case g.children == nil:
+		return false
+	case g.level == rootLevel:
+		return podUID(name) != ""
+	default:
+		return g.level == podLevel || name == innerName
+	}
 }
 
 func (t *Tree) remove(g *group) {

@@ -2,6 +2,9 @@ package cgroupfs
 
 import "strings"
 
+// innerName is the group that crun makes inside a container's scope.
+const innerName = "container"
+
 // isPodsRoot also matches the names that systemd's driver makes under a custom cgroupRoot.
 func isPodsRoot(name string) bool {
 	return name == "kubepods" || name == "kubepods.slice" || strings.HasSuffix(name, "-kubepods.slice")

@@ -18,6 +18,9 @@ type Container struct {
 // SetAssignments tells the tree what kubelet's CPU manager has handed out.
 func (t *Tree) SetAssignments(assigned topology.Assignments) { t.assigned = assigned }
 
+// HasExclusiveCPUs reports whether it has handed any to this pod.
+func (t *Tree) HasExclusiveCPUs(uid string) bool { return !t.assigned.ByPod[uid].IsZero() }
+
 // SetPodPlan gives a pod its own limits, and writes what that changes.
 func (t *Tree) SetPodPlan(uid string, plan policy.PodPlan) {
 	g := t.pods[uid]
@@ -36,7 +39,7 @@ func (t *Tree) SetPodPlan(uid string, plan policy.PodPlan) {
 		g.unsaved = true
 	}
 	for _, child := range g.children {
-		child.planContainer()
+		t.planContainer(child)
 	}
 	t.syncAll(g, changedFiles)
 }
@@ -53,20 +56,39 @@ func (t *Tree) Restrict(uid string, restriction policy.Restriction) {
 func (t *Tree) NameContainer(id, name string) {
 	if g := t.containers[id]; g != nil && g.name == "" && name != "" {
 		g.name = name
-		g.planContainer()
+		t.planContainer(g)
 		t.syncAll(g.parent, changedFiles)
 	}
 }
 
-func (g *group) planContainer() {
+func (t *Tree) planContainer(g *group) {
 	plan := g.parent.plan
 	// What an earlier process gave a container stays until its name is known again.
-	if plan == nil || (g.adopted && g.name == "" && plan.Containers != nil) {
-		return
+	if plan != nil && (!g.adopted || g.name != "" || plan.Containers == nil) {
+		own := plan.Containers[g.name]
+		own.Want.CPUs = plan.CPUs
+		g.takePlan(own)
+		t.learnScale(g)
 	}
-	own := plan.Containers[g.name]
-	own.Want.CPUs = plan.CPUs
-	g.takePlan(own)
+	limited := g.record.Want.limits().Quota != 0 || len(g.record.Stock) > 0
+	if limited && g.children == nil && t.layout.Systemd() {
+		g.children = map[string]*group{}
+		t.scan(g)
+	}
+	for _, inner := range g.children {
+		t.planInner(inner)
+	}
+}
+
+// planInner repeats a container's limits in the only group that its processes can see, where a program such as the JVM
+// looks for them. v1 shows a group the memory limits above it, and counts kills at the container's own.
+func (t *Tree) planInner(g *group) {
+	outer := g.parent.record.Want.limits()
+	plan := policy.GroupPlan{Want: policy.Limits{Quota: outer.Quota}, Stock: g.parent.record.Stock.limits()}
+	if t.layout.V2 {
+		plan.Want.Memory = outer.Memory
+	}
+	g.takePlan(plan)
 }
 
 // Containers lists the containers of a pod that ebbd looks inside, its sandbox included.
@@ -116,7 +138,7 @@ func (t *Tree) SetSuppressedCPUs(cpus topology.CPUSet) {
 	if root := t.bestEffort; root.record.CPUs != cpus {
 		root.record.CPUs = cpus
 		root.unsaved = true
-		_ = t.save(root) // the pods' own writes report a failure
+		t.save(root)
 	}
 }
 

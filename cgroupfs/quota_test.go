@@ -55,7 +55,8 @@ func TestAnotherAgentsQuotaIsTakenInHandOnV1(t *testing.T) {
 	onV1(t, func(r *rig) {
 		pod := r.node.AddPod(simnode.PodSpec{Unlisted: true})
 		r.write(pod.Container(), r.quotaFile(), "80000")
-		r.enforce()
+		r.open()
+		r.tree.Enforce(false)
 		r.restrict(pod, share(250))
 		r.pass(time.Second)
 		assert.EqualValues(r, 250, pod.Group().Quota())

@@ -15,8 +15,8 @@ import (
 // The files in testdata are as each version wrote them, and must go on opening in every later release.
 
 func TestUndoRecordOfVersion1(t *testing.T) {
-	var j journal
-	require.NoError(t, j.load("testdata/v1"))
+	j := loadJournal("testdata/v1")
+	require.NoError(t, j.damage)
 	assert.Equal(t, "cgroup v1, systemd driver, /kubepods.slice", j.header.Layout.String())
 	assert.Equal(t, "/sys/fs/cgroup/memory", j.header.Layout.Dirs[memoryController])
 	assert.Equal(t, "/sys/fs/cgroup/unified", j.header.Layout.Unified)
@@ -45,12 +45,13 @@ func TestUndoRecordOfVersion1(t *testing.T) {
 		Kind:         policy.KindBatch,
 		RuntimeQuota: 20_000,
 	}
+	pod.Stock = pod.Undo
 	assert.Equal(t, entry{Path: "/pod", Inode: 7, record: pod}, j.found["/pod"])
 }
 
 func TestUndoRecordOfVersion2(t *testing.T) {
-	var j journal
-	require.NoError(t, j.load("testdata/v2"))
+	j := loadJournal("testdata/v2")
+	require.NoError(t, j.damage)
 	assert.Equal(t, "cgroup v2, systemd driver, /kubepods.slice", j.header.Layout.String())
 	assert.Equal(t, "/var/lib/kubelet/cpu_manager_state", j.header.Checkpoint)
 	assert.Len(t, j.found, 3, "the last line is cut short")

@@ -1,8 +1,7 @@
 package cgroupfs
 
 import (
-	"os"
-	"path/filepath"
+	"errors"
 
 	"github.com/ebbd/ebbd/topology"
 )
@@ -17,25 +16,33 @@ const (
 	RestoreAll         Scope = "all"
 )
 
-// Restore undoes what the record in runDir lists, and returns for how many cgroups it had an entry.
-func Restore(kernel Kernel, runDir string, scope Scope) (groups int, err error) {
-	var found journal
-	if err := found.load(runDir); err != nil || found.header.Layout == nil {
-		return 0, err
+// ErrNoRecord means that no ebbd has written here since the last boot or restore, unless its record was removed.
+var ErrNoRecord = errors.New("there is no undo record")
+
+// Recorded returns the tree that the record in runDir is about, and kubelet's CPU checkpoint. Any error but
+// ErrNoRecord means that the record is too damaged to say.
+func Recorded(kernel Kernel, runDir string) (layout *Layout, checkpoint string, err error) {
+	found := loadJournal(runDir)
+	switch {
+	case found.header.Layout != nil:
+		found.header.Layout.kernel = kernel
+		return found.header.Layout, found.header.Checkpoint, nil
+	case found.damage != nil:
+		return nil, "", found.damage
+	default:
+		return nil, "", ErrNoRecord
 	}
-	layout := found.header.Layout
-	layout.kernel = kernel
-	// One pass is all, so news of the tree is dropped.
-	t, _, err := Open(layout, Options{RunDir: runDir, Checkpoint: found.header.Checkpoint, Post: func(func()) {}})
-	if err != nil {
-		return 0, err
+}
+
+// Restore undoes what the record lists, and returns for how many cgroups it had an entry.
+func (t *Tree) Restore(scope Scope) (groups int, err error) {
+	if scope == RestoreAll && t.Unchecked() {
+		t.checkPods()
 	}
-	defer t.Close()
 	t.walk(func(g *group) {
-		if g.adopted {
+		if g.adopted || !g.record.isEmpty() {
 			groups++
 		}
-		g.weight = weightWait{}
 		if scope == RestoreAll {
 			g.record.Want = nil
 		}
@@ -47,8 +54,8 @@ func Restore(kernel Kernel, runDir string, scope Scope) (groups int, err error) 
 	if err != nil {
 		return 0, err
 	}
-	if err := t.Release(); err != nil || scope != RestoreAll {
+	if err := t.Release(); err != nil || scope != RestoreAll || t.Unchecked() {
 		return groups, err
 	}
-	return groups, os.Remove(filepath.Join(runDir, journalFile))
+	return groups, t.journal.remove()
 }

@@ -46,7 +46,7 @@ func TestAFailedRestoreKeepsTheRecord(t *testing.T) {
 		pod := r.addBatch()
 		r.close()
 		pod.Container().FailWrites(r.memoryFile(), unix.EIO)
-		_, err := cgroupfs.Restore(r.kernel, r.runDir, cgroupfs.RestoreAll)
+		_, err := r.tryRestore(cgroupfs.RestoreAll)
 		require.ErrorIs(r, err, unix.EIO)
 
 		pod.Container().FailWrites(r.memoryFile(), nil)

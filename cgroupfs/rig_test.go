@@ -23,9 +23,6 @@ const (
 	unlimitedCPU    = policy.Millicores(policy.Unlimited)
 	unlimitedMemory = policy.Bytes(policy.Unlimited)
 	allCPUs         = "0-3"
-
-	// afterBirth outlasts v1's wait before a new group's weight.
-	afterBirth = 3 * time.Second
 )
 
 // rig is a tree on a simulated node. The test's goroutine is the tree's.
@@ -79,22 +76,23 @@ func (r *rig) checkpoint() string { return filepath.Join(r.runDir, "cpu_manager_
 func (r *rig) journalPath() string { return filepath.Join(r.runDir, "undo.jsonl") }
 
 // open starts as a new process would.
-func (r *rig) open() {
+func (r *rig) open() { r.openAt(r.layout()) }
+
+func (r *rig) openAt(layout *cgroupfs.Layout) {
 	r.close()
-	var err error
-	r.tree, r.found, err = cgroupfs.Open(r.layout(), cgroupfs.Options{
+	r.tree, r.found = cgroupfs.Open(layout, cgroupfs.Options{
 		RunDir:     r.runDir,
 		Checkpoint: r.checkpoint(),
 		LogLinks:   filepath.Join(r.node.Sysfs(), "../log/containers"),
 		Post:       func(function func()) { r.posted <- function },
 		Report:     func(change cgroupfs.Change) { r.changes = append(r.changes, change) },
 	})
-	require.NoError(r, err)
 }
 
 func (r *rig) enforce() {
 	r.open()
 	r.tree.Enforce(false)
+	r.tree.Check()
 	r.settle()
 }
 
@@ -106,10 +104,19 @@ func (r *rig) close() {
 }
 
 func (r *rig) restore(scope cgroupfs.Scope) (groups int) {
-	r.close()
-	groups, err := cgroupfs.Restore(r.kernel, r.runDir, scope)
+	groups, err := r.tryRestore(scope)
 	require.NoError(r, err)
 	return groups
+}
+
+func (r *rig) tryRestore(scope cgroupfs.Scope) (groups int, err error) {
+	layout, _, err := cgroupfs.Recorded(r.kernel, r.runDir)
+	if err != nil {
+		layout = r.layout()
+	}
+	r.openAt(layout)
+	defer r.close()
+	return r.tree.Restore(scope)
 }
 
 // settle runs what has been posted, until nothing more happens at this instant.
@@ -178,7 +185,7 @@ func (r *rig) plan(pod *simnode.Pod, in policy.PodInput) {
 	r.settle()
 	r.tree.SetPodPlan(pod.UID(), policy.PlanPod(in))
 	r.tree.ContainerStarted(pod.ContainerID(), "main")
-	r.pass(afterBirth)
+	r.pass(time.Second)
 }
 
 func (r *rig) addBatch() *simnode.Pod {

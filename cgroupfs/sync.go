@@ -48,7 +48,7 @@ func (t *Tree) syncAll(top *group, extent extent) {
 		}
 		// A new plan can change the record and no file.
 		if g.unsaved {
-			_ = t.save(g) // the next pass tries again
+			t.save(g)
 		}
 	})
 	for _, f := range slices.Backward(falling) {
@@ -82,25 +82,24 @@ func (t *Tree) aim(g *group, s setting) (f *file, isNew bool) {
 	if t.layout.file(s.knob) == "" {
 		return nil, false
 	}
-	index := slices.IndexFunc(g.files, func(f *file) bool { return f.setting == s })
+	f = g.file(s)
 	aim, ours := t.want(g, s)
 	owed := false
 	if !ours {
 		aim, owed = t.undo(g, s)
 	}
 	if !ours && !owed {
-		if index >= 0 {
-			g.files[index].aimed = false
-			delete(t.failures, g.files[index])
+		if f != nil {
+			f.aimed = false
+			delete(t.failures, f)
 		}
 		return nil, false
 	}
 
-	if index < 0 {
-		index = len(g.files)
-		g.files = append(g.files, &file{group: g, setting: s})
+	if f == nil {
+		f = &file{group: g, setting: s}
+		g.files = append(g.files, f)
 	}
-	f = g.files[index]
 	if f.aimed && f.aim == aim && f.undoing == owed {
 		return f, false
 	}
@@ -126,11 +125,18 @@ func (t *Tree) sync(f *file, mayFall bool) error {
 	if err != nil {
 		return t.settle(f, err)
 	}
-	g.owe(f.setting)
-	if err := t.save(g); err != nil {
-		return t.fail(f, err)
+	if t.learnSoftLimit(f, found) {
+		t.save(g)
+		t.repair(f)
+		return nil
 	}
-	if t.layout.holds(f.knob, found, f.aim) {
+	holds := t.layout.holds(f.knob, found, f.aim)
+	if !holds && t.needsTurn(f, found) && t.awaitTurn(g) {
+		return nil
+	}
+	g.owe(f.setting)
+	t.save(g)
+	if holds {
 		return t.settle(f, nil)
 	}
 
@@ -138,11 +144,9 @@ func (t *Tree) sync(f *file, mayFall bool) error {
 	switch {
 	case order == nested && !mayFall && f.aim.number < found.number:
 		return errPutOff
-	case order == afterReaders && t.mustWaitForReaders(f):
-		return nil
 	case !f.rate.allow():
 		return t.fail(f, g.dir.naming(knobs[f.knob].controller, t.layout.file(f.knob), errContested))
-	case order == inWorker && mayReclaim(f, found):
+	case order == inWorker && t.mayReclaim(f, found):
 		t.startMemoryWrite(f)
 		return nil
 	}
@@ -181,9 +185,6 @@ func adoptQuota(g *group) {
 	if err != nil || found.number == policy.Unlimited {
 		return
 	}
-	if g.record.Want == nil {
-		g.record.Want = values{}
-	}
-	g.record.Want[s] = found.value
+	g.record.Want = g.record.Want.with(s, found.value)
 	g.unsaved = true
 }

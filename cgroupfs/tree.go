@@ -66,6 +66,7 @@ type ChangeKind int
 const (
 	PodAdded ChangeKind = iota
 	PodRemoved
+	PodResized // or so it seems: kubelet's values for it are not what they were
 	ContainerAdded
 	ContainerAccounted // on v1, its memory cgroup has been made
 	ContainerRemoved
@@ -85,20 +86,18 @@ type Pod struct {
 }
 
 // Open reads the undo record and the tree, and starts watching. It returns the pods that exist.
-func Open(layout *Layout, options Options) (*Tree, []Pod, error) {
+func Open(layout *Layout, options Options) (*Tree, []Pod) {
 	t := &Tree{
 		layout:      layout,
 		options:     options,
 		pods:        map[string]*group{},
 		containers:  map[string]*group{},
+		journal:     loadJournal(options.RunDir),
 		watches:     watches{groups: map[int32]watched{}},
 		rootOOMs:    noCounter{},
 		stopReclaim: func() {},
 		hasIdle:     layout.HasIdle(),
 		failures:    map[*file]*Failure{},
-	}
-	if err := t.journal.load(options.RunDir); err != nil {
-		return nil, nil, err
 	}
 	for _, tier := range []policy.Tier{policy.Guaranteed, policy.Burstable, policy.BestEffort} {
 		t.roots = append(t.roots, t.newGroup(nil, layout.tier(tier), tier))
@@ -109,12 +108,15 @@ func Open(layout *Layout, options Options) (*Tree, []Pod, error) {
 	}
 	t.scanAll()
 	t.changes = nil
+	if t.journal.damage != nil {
+		t.Inherit()
+	}
 
 	var pods []Pod
 	for _, g := range t.pods {
 		pods = append(pods, g.pod())
 	}
-	return t, pods, nil
+	return t, pods
 }
 
 // subscribe asks v1 for the news of memory that v2 gives through files. Without it, memory is still read each tick.

@@ -48,6 +48,15 @@ func valuesOf(limits policy.Limits) values {
 	return set
 }
 
+// with sets one value, in a map that may be nil.
+func (v values) with(s setting, held value) values {
+	if v == nil {
+		v = values{}
+	}
+	v[s] = held
+	return v
+}
+
 // limits reverses valuesOf.
 func (v values) limits() policy.Limits {
 	return policy.Limits{

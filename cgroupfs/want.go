@@ -12,6 +12,10 @@ func (t *Tree) want(g *group, s setting) (want value, ours bool) {
 		return own, ours
 	}
 	switch s.knob {
+	case weightKnob:
+		if ours {
+			return g.onScale(own), true
+		}
 	case quotaKnob:
 		return t.quota(g)
 	case cpusKnob:
@@ -30,15 +34,16 @@ func (t *Tree) want(g *group, s setting) (want value, ours bool) {
 	return own, ours
 }
 
-// tighter puts a ceiling on a limit. One that is not ebbd's becomes so only while the ceiling is below kubelet's value.
+// tighter puts a ceiling on a limit. One that equals kubelet's is not ebbd's, so that ebbd does not undo a resize
+// that it has yet to hear of. Under BestEffort there are no resizes.
 func tighter[T ~int64](g *group, s setting, ceiling T) (want value, ours bool) {
-	if own, ours := g.record.Want[s]; ours {
-		return number(min(own.number, int64(ceiling))), true
+	_, hasOwn := g.record.Want[s]
+	limit := min(g.record.Want.limit(s.knob), int64(ceiling))
+	stock := g.stockOf(s).number
+	if limit < stock || (hasOwn && (limit > stock || g.tier == policy.BestEffort)) {
+		return number(limit), true
 	}
-	if ceiling == policy.Unlimited || int64(ceiling) >= g.stockOf(s).number {
-		return value{}, false
-	}
-	return number(ceiling), true
+	return value{}, false
 }
 
 // quota holds a pod to its share. On v2 the pod's own group is all there is to it.
@@ -46,6 +51,7 @@ func (t *Tree) quota(g *group) (want value, ours bool) {
 	s := setting{knob: quotaKnob}
 	pod := g.podGroup()
 	ceiling := min(pod.restriction.Share.Quota(), policy.QuotaMicros(pod.record.Want.limit(quotaKnob)))
+	_, inSpec := g.record.Stock[s]
 	switch {
 	case t.layout.V2 && g == pod:
 		return tighter(g, s, ceiling)
@@ -53,22 +59,18 @@ func (t *Tree) quota(g *group) (want value, ours bool) {
 	case g == pod:
 		// v1 would refuse the runtime's own quota for a container if it exceeded the pod's, and fail its start.
 		want, ours = tighter(g, s, ceiling)
-		return number(max(want.number, int64(pod.record.RuntimeQuota))), ours
+		if least := int64(pod.record.RuntimeQuota); ours && want.number < least {
+			return number(least), least < g.stockOf(s).number
+		}
+		return want, ours
 	case g.record.Want.limit(quotaKnob) != policy.Unlimited:
 		// v1 refuses a quota above an ancestor's.
 		return tighter(g, s, ceiling)
-	case pod.record.RuntimeQuota > ceiling && g.inSpec():
+	case pod.record.RuntimeQuota > ceiling && inSpec:
 		// The runtime's quota keeps the pod's up, so it falls to the containers' to hold the pod.
 		return tighter(g, s, ceiling)
 	}
-	want, ours = g.record.Want[s]
-	return want, ours
-}
-
-// inSpec reports whether kubelet's quota for a container is known, so that it can be put back.
-func (g *group) inSpec() bool {
-	_, owed := g.record.Undo[setting{knob: quotaKnob}]
-	return owed || g.stock.Quota != 0
+	return tighter[int64](g, s, policy.Unlimited)
 }
 
 // restrictedCPUs narrows the pod on v2. On v1 it narrows only containers, because a narrowed parent makes the
@@ -80,7 +82,7 @@ func (t *Tree) restrictedCPUs(g *group) topology.CPUSet {
 	}
 	pod := g.podGroup()
 	// CPUs that kubelet gave to the pod alone are of no use to anyone else.
-	if g.level != narrowed || !t.assigned.ByPod[pod.id].IsZero() {
+	if g.level != narrowed || t.HasExclusiveCPUs(pod.id) {
 		return topology.CPUSet{}
 	}
 	return pod.restriction.CPUs
@@ -89,8 +91,11 @@ func (t *Tree) restrictedCPUs(g *group) topology.CPUSet {
 // undo returns what a setting goes back to once it is no longer ebbd's, if ebbd has written it.
 func (t *Tree) undo(g *group, s setting) (stock value, owed bool) {
 	stock, owed = g.record.Undo[s]
-	if owed && s.knob == cpusKnob {
+	switch {
+	case owed && s.knob == cpusKnob:
 		stock.cpus = t.stockCPUs(g)
+	case owed && s.knob == weightKnob:
+		stock = g.onScale(stock)
 	}
 	return stock, owed
 }
@@ -98,7 +103,7 @@ func (t *Tree) undo(g *group, s setting) (stock value, owed bool) {
 // stockCPUs is not kept in the record, because kubelet's CPU manager keeps changing it.
 func (t *Tree) stockCPUs(g *group) topology.CPUSet {
 	switch {
-	case g.level == containerLevel && !t.assigned.ByPod[g.parent.id].IsZero():
+	case g.level == containerLevel && t.HasExclusiveCPUs(g.parent.id):
 		return t.assigned.ByPod[g.parent.id]
 	case g.level == containerLevel && t.assigned.Static:
 		return t.assigned.Shared

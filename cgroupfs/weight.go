@@ -1,76 +1,59 @@
 package cgroupfs
 
-import "time"
+import (
+	"math"
 
-// On v1, runc and kubelet read cpu.shares back after they write it, and fail if it differs. A container then does
-// not start. So ebbd writes that one file only when neither of them can be between the two steps.
-const (
-	// A new pod's weight waits for its first container's cgroup, and a new container's for its start, or this long.
-	weightAfterBirth = 2 * time.Second
-	// Long enough for a writer to read its value back.
-	weightAfterWrite = 5 * time.Millisecond
-	// When systemd rewrites a container's weight and quota together, runc's own write may be about to follow.
-	weightAfterUpdate = 100 * time.Millisecond
+	"github.com/ebbd/ebbd/policy"
 )
 
-// weightWait says when a group's weight may be written.
-type weightWait struct {
-	born    time.Time // zero once the group's maker has finished with it
-	quietAt time.Time
-	timer   *time.Timer
-	waiting *file // nil unless a write has been put off
+// Shares become v2's weights on one of two scales. Kubelet's, for pods, is a straight line, on which one CPU is 39.
+// From runc 1.3.2 and crun 1.23, containers are on a curve that has it at 100. A weight counts only against its
+// siblings', so ebbd uses the line unless the runtime has put one of the pod's containers on the curve.
+
+const (
+	sharesSpan = int64(policy.MaxShares - policy.MinShares)
+	weightSpan = 9999
+)
+
+func lineWeight(shares int64) int64 {
+	return 1 + (shares-int64(policy.MinShares))*weightSpan/sharesSpan
 }
 
-// noteWrite takes in a write to one of the group's files.
-func (w *weightWait) noteWrite(k knob, level level) {
-	var quiet time.Time
-	switch {
-	case k == weightKnob:
-		quiet = time.Now().Add(weightAfterWrite)
-	case k == quotaKnob && level == containerLevel && w.waiting != nil:
-		quiet = time.Now().Add(weightAfterUpdate)
-	}
-	if quiet.After(w.quietAt) {
-		w.quietAt = quiet
-	}
+// lineShares returns the least shares that have this weight.
+func lineShares(weight int64) int64 {
+	return int64(policy.MinShares) + divideUp((weight-1)*sharesSpan, weightSpan)
 }
 
-// mustWaitForReaders reports whether the write has to wait. If so, a timer will ask for it again.
-func (t *Tree) mustWaitForReaders(f *file) bool {
-	w := &f.group.weight
-	wait := max(time.Until(w.quietAt), time.Until(w.born.Add(weightAfterBirth)))
-	if wait <= 0 || t.layout.V2 {
-		w.waiting = nil
+// curveWeight follows the parabola, in logarithms, through both ends of the scale and through one CPU.
+func curveWeight(shares int64) int64 {
+	if shares <= int64(policy.MinShares) || shares >= int64(policy.MaxShares) {
+		return lineWeight(shares)
+	}
+	x := math.Log2(float64(shares))
+	return int64(math.Ceil(math.Pow(10, (x*x+125*x)/612-7.0/34)))
+}
+
+// onScale returns the shares that the line turns into the weight which the group should have.
+func (g *group) onScale(shares value) value {
+	if g.level == containerLevel && g.parent.record.Curved {
+		return number(lineShares(curveWeight(shares.number)))
+	}
+	return shares
+}
+
+// learnScale reports whether a container's weight, as the runtime wrote it, has just shown its pod to be on the curve.
+func (t *Tree) learnScale(g *group) bool {
+	s := setting{knob: weightKnob}
+	stock := g.stockOf(s).number
+	if !t.layout.V2 || g.level != containerLevel || !g.turn.made || g.owes(s) || g.parent.record.Curved ||
+		curveWeight(stock) == lineWeight(stock) {
 		return false
 	}
-	w.waiting = f
-	if w.timer == nil {
-		w.timer = time.AfterFunc(wait, func() {
-			t.post(func() { t.repair(f) })
-		})
-	} else {
-		w.timer.Reset(wait)
+	found, err := g.dir.get(s)
+	if err != nil || lineWeight(found.number) != curveWeight(stock) {
+		return false
 	}
+	g.parent.record.Curved = true
+	g.parent.unsaved = true
 	return true
-}
-
-// finishBirth is for when the group's maker has finished with it.
-func (t *Tree) finishBirth(g *group) {
-	w := &g.weight
-	if w.born.IsZero() {
-		return
-	}
-	w.born = time.Time{}
-	w.quietAt = time.Time{}
-	if w.waiting != nil {
-		t.repair(w.waiting)
-	}
-}
-
-// ContainerStarted names a container as NameContainer does, and says that the runtime has started it.
-func (t *Tree) ContainerStarted(id, name string) {
-	if g := t.containers[id]; g != nil {
-		t.finishBirth(g)
-		t.NameContainer(id, name)
-	}
 }

@@ -54,31 +54,50 @@ func EraseFromNode(options Options) error {
 	return nil
 }
 
-// withNode finds the API server as the daemon would. It passes over an error if the settings put nothing on the Node.
-func withNode(options Options, act func(context.Context, *kube.Client) error) error {
-	known, _ := state.LoadSettings(options.ConfigPath, options.StateDir) // a bad file must not keep the Node open
+// surroundings are what the daemon would find.
+type surroundings struct {
+	settings   *config.Config
+	guessed    bool // the settings are the defaults, for want of good ones
+	neighbours host.Neighbours
+	kubelet    host.Kubelet
+}
+
+// lookAround finds nothing for a bad file in an unusual place. That can be for any node, so the defaults say nothing of it.
+func lookAround(options Options) (s surroundings, found bool) {
+	known, _ := state.LoadSettings(options.ConfigPath, options.StateDir) // a bad file must not stop an undo
 	if known == nil && options.ConfigPath != config.DefaultPath {
-		return nil // such a file can be for any node, so the defaults say nothing of it
+		return s, false
 	}
-	settings := cmp.Or(known, config.Default())
-	proc, err := procfs.NewDefaultFS()
-	if err != nil {
-		return err
+	s = surroundings{settings: cmp.Or(known, config.Default()), guessed: known == nil}
+	if proc, err := procfs.NewDefaultFS(); err == nil {
+		s.neighbours = host.NewCensus(proc).Take()
 	}
-	neighbours := host.NewCensus(proc).Take()
-	kubelet := host.FindKubelet("", neighbours.KubeletArgs, settings)
-	client := kube.NewClient(kubelet.Endpoints)
+	s.kubelet = host.FindKubelet("", s.neighbours.KubeletArgs, s.settings)
+	return s, true
+}
+
+func (s surroundings) enforces() bool {
+	return s.settings.Mode == "enforce" && s.neighbours.KoordletPID == 0
+}
+
+// withNode passes over an error if the settings put nothing on the Node.
+func withNode(options Options, act func(context.Context, *kube.Client) error) error {
+	node, found := lookAround(options)
+	if !found {
+		return nil
+	}
+	client := kube.NewClient(node.kubelet.Endpoints)
 	defer client.Close()
 	if !client.HasAPI() {
 		// Only a running kubelet, or the operator, can say that the node is standalone.
-		if neighbours.KubeletPID == 0 && settings.Kubernetes.Kubeconfig == "" && settings.Reports() {
+		if node.neighbours.KubeletPID == 0 && node.settings.Kubernetes.Kubeconfig == "" && node.settings.Reports() {
 			return errors.New("kubelet is not running, and its kubeconfig is in none of the usual places")
 		}
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lastReportTimeout)
 	defer cancel()
-	if err := act(ctx, client); err != nil && (known == nil || known.Reports()) {
+	if err := act(ctx, client); err != nil && (node.guessed || node.settings.Reports()) {
 		return err
 	}
 	return nil

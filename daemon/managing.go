@@ -31,6 +31,7 @@ type managing struct {
 	releasing  []enforce.Enforcer // those that have yet to lift what they applied
 	evictor    *evict.Evictor
 
+	burstsLeft     bool          // koordlet may have left quotas raised
 	shortAt        time.Duration // when evictions were last needed
 	surveys, scans loop.Periodic
 }
@@ -43,17 +44,17 @@ func (d *Daemon) place() place {
 }
 
 // manage opens a tree, and wires up the parts that work on it.
-func (d *Daemon) manage(layout *cgroupfs.Layout) error {
+func (d *Daemon) manage(layout *cgroupfs.Layout) {
 	m := &managing{d: d, place: d.place(), plan: policy.FirstPlan(), checkpoint: sense.Checkpoint{Path: d.kubelet.Checkpoint}}
-	tree, pods, err := cgroupfs.Open(layout, cgroupfs.Options{
+	tree, pods := cgroupfs.Open(layout, cgroupfs.Options{
 		RunDir:     d.options.RunDir,
 		Checkpoint: m.place.checkpoint,
 		LogLinks:   m.place.logLinks,
 		Post:       d.loop.Post,
 		Report:     m.follow,
 	})
-	if err != nil {
-		return err
+	if damage := tree.RecordDamage(); damage != nil {
+		d.options.Log.Warn().Err(damage).Msg("the undo record is being rebuilt from the cgroups and the pods' specs")
 	}
 	m.tree = tree
 	m.table = workload.NewTable(d.loop, tree, d.list, d.environment.Runtime, m, func() { d.api.hasten() })
@@ -78,7 +79,6 @@ func (d *Daemon) manage(layout *cgroupfs.Layout) error {
 	m.configure()
 	m.table.Adopt(pods)
 	m.step(false) // the first reading, which the next is compared with
-	return nil
 }
 
 // leave goes back to searching.
@@ -94,6 +94,7 @@ func (m *managing) close() {
 	m.sensor.Close()
 	m.tree.Close()
 	m.d.board.Clear(health.WriteFailing, health.OverLimit, health.IdleFailing, health.Unwatched, health.NoCPUs, health.ReadFailing)
+	m.d.board.SetPart(health.StateUnsaved, recordPart, nil)
 }
 
 // Planned implements workload.Follower.
@@ -143,6 +144,9 @@ func (m *managing) takePods(update kube.PodUpdate, first bool) {
 	m.table.Relist(update.Pods)
 	if first {
 		m.table.NameFromLinks()
+	}
+	if update.Whole {
+		m.endBursts()
 	}
 }
 

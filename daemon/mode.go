@@ -32,6 +32,7 @@ func (m *managing) configure() {
 		m.observe()
 	case m.enforcers == nil:
 		m.releasing = nil
+		m.burstsLeft = d.config.Koordinator.Enable && (m.tree.RecordDamage() != nil || !m.tree.Suppressing())
 		m.enforcers = m.newEnforcers()
 		m.table.PlanAll()
 	}

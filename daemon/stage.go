@@ -41,7 +41,7 @@ const bootGrace = 10 * time.Second
 func (s searching) search() {
 	layout, err := cgroupfs.Locate(s.d.environment.Kernel, s.d.config.Node.PodsCgroup)
 	if err == nil {
-		err = s.d.manage(layout)
+		s.d.manage(layout)
 	}
 	if err == nil || s.d.loop.Now() >= bootGrace {
 		s.d.board.Set(health.NoCgroups, err)

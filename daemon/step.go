@@ -33,6 +33,7 @@ func (m *managing) step(pressed bool) {
 	for _, enforcer := range m.enforcers {
 		enforcer.Apply(&m.plan)
 	}
+	m.mendRecord()
 	if m.plan.Memory.ReadAt != last.Memory.ReadAt && m.evictor.FreeMemory(&m.plan.Memory, snapshot.Memory.Batch) {
 		m.shortAt = snapshot.Memory.Now
 	}
@@ -86,10 +87,13 @@ func (m *managing) tick() {
 	}
 }
 
+const recordPart = "undo record"
+
 func (m *managing) everySecond() {
 	d := m.d
 	d.board.Set(health.Unwatched, m.tree.Unwatched())
 	d.history.EndSecond(m.snapshot.Memory, m.plan.CPU.Budget)
+	d.board.SetPart(health.StateUnsaved, recordPart, m.tree.RecordFailure())
 	_ = m.release() // the enforcers report what is left
 	m.evictor.Tick()
 	if d.state.Orders().Evict {

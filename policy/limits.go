@@ -29,8 +29,10 @@ type PodPlan struct {
 	CPUs        topology.CPUSet      // a pinned service's CPUs, for each of its containers and its sandbox
 	Entitlement Entitlement
 
-	// RuntimeQuota is the largest quota that the runtime itself will write inside the pod.
+	// RuntimeQuota is the largest quota that the runtime, or its period, will bring about inside the pod.
 	RuntimeQuota QuotaMicros
+	// KubeletThrottles says that kubelet's MemoryQoS may give the pod itself a soft memory limit.
+	KubeletThrottles bool
 
 	Reasons Reasons
 }
@@ -43,6 +45,9 @@ type PodInput struct {
 	Victim   bool    // ebbd has just evicted it
 	CPURatio float64 // Koordinator's normalization; at most 1 means none
 	Pools    *Pools  // nil unless ebbd pins CPUs for Koordinator
+
+	Kubelet       Kubelet
+	ExclusiveCPUs bool // kubelet's CPU manager has given it some
 }
 
 const (
@@ -59,9 +64,9 @@ func PlanPod(in PodInput) PodPlan {
 	case KindBatch:
 		plan.limit(in)
 	case KindCritical:
-		plan.weigh(MaxShares, "the highest, so that batch cannot starve it")
+		plan.weigh(in, MaxShares, "the highest, so that batch cannot starve it")
 	case KindBestEffort:
-		plan.weigh(OneCPU.Shares(), "that of one CPU, so that batch cannot starve it")
+		plan.weigh(in, OneCPU.Shares(), "that of one CPU, so that batch cannot starve it")
 	case KindService:
 		plan.pin(in)
 	}
@@ -110,20 +115,26 @@ func (in PodInput) entitlement() Entitlement {
 	return entitlement
 }
 
-func (plan *PodPlan) weigh(shares Shares, why string) {
-	plan.Pod = GroupPlan{Want: Limits{Shares: shares}, Stock: Limits{Shares: MinShares}}
+func (plan *PodPlan) weigh(in PodInput, shares Shares, why string) {
+	if reason := in.Kubelet.keepsWeight(in.Pod); reason != "" {
+		plan.Pod.Want.Shares = 0
+		plan.Reasons.Addf("Its weight is left alone: %s.", reason)
+		return
+	}
+	plan.Pod.Want.Shares = shares
 	plan.Reasons.Addf("Weight %d: %s.", shares, why)
 }
 
 func (plan *PodPlan) limit(in PodInput) {
-	pod := in.Pod
+	pod := in.asEnforced()
 	request := pod.Request()
 	limit := orElse(pod.BatchLimit, pod.Total(Container.limit)).Min(pod.nativeLimit())
 	want := in.batchLimits(request, limit)
 	// Every restart of a container runs runc under the pod's limit, before ebbd can hear of it.
 	want.Memory = max(limit.Memory, startMemory)
-	plan.Pod = tightened(want, stockLimits(pod.NativeRequest(), pod.nativeLimit()))
-	plan.limitContainers(in)
+	plan.Pod = tightened(want, pod.stock())
+	plan.KubeletThrottles = pod.PodLevel != Resources{}
+	plan.limitContainers(in, pod)
 
 	plan.Entitlement.Limit = plan.Pod.Want.Quota.Millicores()
 	if pod.hasBatchValues() {
@@ -133,30 +144,29 @@ func (plan *PodPlan) limit(in PodInput) {
 	}
 	switch {
 	case in.Tier != BestEffort:
-		plan.Pod.Want.Shares = MinShares
-		plan.Reasons.Addf("Weight %d, the minimum: it competes with services directly.", MinShares)
+		plan.weigh(in, MinShares, "the minimum, because it competes with services directly")
 	case in.Victim || !pod.hasBatchValues():
-		plan.Pod.Want.Shares = max(want.Shares, OneCPU.Shares())
-		plan.Reasons.Addf("Weight %d, at least that of one CPU, so that other batch cannot starve it.", plan.Pod.Want.Shares)
+		plan.weigh(in, max(want.Shares, OneCPU.Shares()), "at least that of one CPU, so that other batch cannot starve it")
 	default:
-		plan.Reasons.Addf("Weight %d = request %v x 1024 / 1000.", request.CPU.Shares(), request.CPU)
+		plan.weigh(in, want.Shares, "its request in millicores x 1024 / 1000")
 	}
 	plan.explainLimits(in, limit)
 }
 
-func (plan *PodPlan) limitContainers(in PodInput) {
+func (plan *PodPlan) limitContainers(in PodInput, enforced *Pod) {
 	plan.Containers = map[string]GroupPlan{}
-	for _, c := range in.Pod.Containers {
-		nativeLimit := c.nativeLimit().Min(orElse(in.Pod.PodLevel.Limit, c.nativeLimit()))
-		stock := stockLimits(c.Native.Request, nativeLimit)
-		if stock.Quota != Unlimited {
-			plan.RuntimeQuota = max(plan.RuntimeQuota, stock.Quota)
-		}
+	for _, c := range enforced.Containers {
+		stock := enforced.stockOf(c)
 		if c.Batch == (Resources{}) {
 			plan.Containers[c.Name] = GroupPlan{Stock: stock}
 		} else {
 			plan.Containers[c.Name] = tightened(in.batchLimits(c.request(), c.limit()), stock)
 		}
+	}
+	// Every limit counts here, in case kubelet's settings are not what its files say.
+	plan.RuntimeQuota = in.Kubelet.leastQuota()
+	for _, c := range in.Pod.Containers {
+		plan.RuntimeQuota = max(plan.RuntimeQuota, runtimeQuota(in.Pod.stockOf(c).Quota))
 	}
 }
 

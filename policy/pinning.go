@@ -36,7 +36,7 @@ func (plan *PodPlan) pin(in PodInput) {
 	switch pinned := pod.PinnedCPUs().Intersect(pools.Machine.Online); {
 	case !pinned.IsZero():
 		plan.placeOn(pinned, "koord-scheduler gave them to it, so it needs no quota")
-		plan.liftQuotas(pod)
+		plan.liftQuotas(in.asEnforced())
 	case !onItsNodes.IsZero():
 		plan.placeOn(onItsNodes, "the shared pools of the NUMA nodes that koord-scheduler chose")
 	case pod.Class == "SYSTEM" && !pools.System.IsZero():
@@ -52,12 +52,12 @@ func (plan *PodPlan) placeOn(cpus topology.CPUSet, why string) {
 }
 
 func (plan *PodPlan) liftQuotas(pod *Pod) {
-	lifted := func(limit Amounts) GroupPlan {
-		return GroupPlan{Want: Limits{Quota: Unlimited}, Stock: Limits{Quota: limit.CPU.Quota()}}
+	lifted := func(stock Limits) GroupPlan {
+		return GroupPlan{Want: Limits{Quota: Unlimited}, Stock: Limits{Quota: stock.Quota}}
 	}
-	plan.Pod = lifted(pod.nativeLimit())
+	plan.Pod = lifted(pod.stock())
 	plan.Containers = map[string]GroupPlan{}
 	for _, c := range pod.Containers {
-		plan.Containers[c.Name] = lifted(c.nativeLimit())
+		plan.Containers[c.Name] = lifted(pod.stockOf(c))
 	}
 }

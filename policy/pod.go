@@ -19,9 +19,10 @@ type Pod struct {
 	Priority      int32
 	PriorityClass string // Koordinator's label
 
-	Static, Mirror, DaemonSet bool
-	Finished, Terminating     bool
-	RefusesEviction           bool
+	Static, Mirror, DaemonSet      bool
+	Running, Finished, Terminating bool
+	ReadBack                       bool // its status has resources for the pod as a whole, which kubelet reads from its cgroup
+	RefusesEviction                bool
 
 	Containers []Container // init containers first, in the order of the spec
 	Overhead   Amounts

@@ -30,6 +30,7 @@ const (
 
 	QuotaPeriodMicros             = 100_000
 	MinQuota          QuotaMicros = 1000
+	SystemdQuotaStep  QuotaMicros = 1000 // under systemd, runc rounds a quota up to a multiple of this
 	MinShares         Shares      = 2
 	MaxShares         Shares      = 262144
 

@@ -178,8 +178,8 @@ var Catalogue = []Kind{
 	{
 		Code:     StateUnsaved,
 		Severity: Warning,
-		Title:    "orders, the last good settings or the recent peaks may not survive a restart",
-		Remedy:   "Check the file named here, and the space on its file system.",
+		Title:    "one of ebbd's own files cannot be written, so a restart may lose what it holds",
+		Remedy:   "Check the file named here, and the space on its file system. Limits are still set and lifted, and ebbd keeps trying.",
 	},
 	{
 		Code:     MetricsFailing,

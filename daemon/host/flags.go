@@ -3,7 +3,6 @@ package host
 import (
 	"cmp"
 	"io"
-	"maps"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -35,9 +34,6 @@ type kubeletFlags struct {
 	evictionHard      []string
 	evictionSoft      []string
 	cpuManagerOptions []string
-
-	// These are laid over the file's, one by one.
-	featureGates []string
 }
 
 // parseFlags passes over the flags that it does not know. pflag takes the word after one for its value unless that
@@ -68,7 +64,6 @@ func parseFlags(args []string) kubeletFlags {
 	set.StringVar(&flags.cfsQuota, "cpu-cfs-quota", "", "")
 	set.Lookup("cpu-cfs-quota").NoOptDefVal = "true"
 	set.StringVar(&flags.cfsQuotaPeriod, "cpu-cfs-quota-period", "", "")
-	set.StringArrayVar(&flags.featureGates, "feature-gates", nil, "")
 	set.StringArrayVar(&flags.kubeReserved, "kube-reserved", nil, "")
 	set.StringArrayVar(&flags.systemReserved, "system-reserved", nil, "")
 	set.StringArrayVar(&flags.evictionHard, "eviction-hard", nil, "")
@@ -94,14 +89,6 @@ func (k *Kubelet) applyFlags(flags kubeletFlags) {
 	k.EvictionHard = pairsOr(flags.evictionHard, "<", k.EvictionHard)
 	k.EvictionSoft = pairsOr(flags.evictionSoft, "<", k.EvictionSoft)
 	k.CPUManagerOptions = pairsOr(flags.cpuManagerOptions, "=", k.CPUManagerOptions)
-
-	gates := map[string]string{}
-	maps.Copy(gates, k.FeatureGates)
-	maps.Copy(gates, pairsOr[string](flags.featureGates, "=", nil))
-	for gate, value := range gates {
-		gates[gate] = plainBool(value)
-	}
-	k.FeatureGates = gates
 }
 
 // pairsOr reads the values of a map flag, such as "cpu=1,memory=1Gi". They replace the file's map whole.

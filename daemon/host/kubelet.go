@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/kube"
@@ -41,7 +42,6 @@ type Kubelet struct {
 	TopologyManagerScope  string            `yaml:"topologyManagerScope"`
 	CPUCFSQuota           string            `yaml:"cpuCFSQuota"` // "true", "false", or "" if it is not set
 	CPUCFSQuotaPeriod     string            `yaml:"cpuCFSQuotaPeriod"`
-	FeatureGates          map[string]string `yaml:"featureGates"` // as CPUCFSQuota
 }
 
 // distributions lists where kubelet's files are when its command line cannot be read.
@@ -147,6 +147,16 @@ func (k *Kubelet) url(standalone bool) string {
 		return "http://" + net.JoinHostPort(address, k.ReadOnlyPort)
 	}
 	return "https://" + net.JoinHostPort(address, cmp.Or(k.Port, "10250"))
+}
+
+// Traits returns what pods' plans have to know of kubelet. The Node, which names its release, may be nil.
+func (k *Kubelet) Traits(node *kube.Node) policy.Kubelet {
+	minor := 0
+	if node != nil {
+		minor = node.KubeletMinor()
+	}
+	period, _ := time.ParseDuration(k.CPUCFSQuotaPeriod) // zero if it is not set
+	return policy.Kubelet{ReadsBack: policy.ReadsBackIn(minor), NoQuotas: k.CPUCFSQuota == "false", QuotaPeriod: period}
 }
 
 // Reserved returns what kubelet keeps back for itself and the system.

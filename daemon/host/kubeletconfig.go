@@ -73,11 +73,6 @@ func (k *Kubelet) check() error {
 	if k.CPUCFSQuota != "" && plainBool(k.CPUCFSQuota) == "" {
 		return fmt.Errorf("cpuCFSQuota: %q is neither true nor false", k.CPUCFSQuota)
 	}
-	for gate, value := range k.FeatureGates {
-		if value != "" && plainBool(value) == "" {
-			return fmt.Errorf("featureGates: %s: %q is neither true nor false", gate, value)
-		}
-	}
 	return nil
 }
 

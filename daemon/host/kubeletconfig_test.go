@@ -4,38 +4,32 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ebbd/ebbd/daemon/config"
+	"github.com/ebbd/ebbd/policy"
 )
 
-func TestQuotaSettingsAndGates(t *testing.T) {
+func TestQuotaSettings(t *testing.T) {
 	dir := t.TempDir()
-	write(t, dir+"/config", "cpuCFSQuota: false\ncpuCFSQuotaPeriod: 50ms\nfeatureGates: {A: true, B: yes, C: False}")
-	write(t, dir+"/d/10.conf", `{"cpuCFSQuotaPeriod": "20ms", "featureGates": {"B": false, "D": true}}`)
+	write(t, dir+"/config", "cpuCFSQuota: no\ncpuCFSQuotaPeriod: 50ms")
+	write(t, dir+"/d/10.conf", `{"cpuCFSQuotaPeriod": "20ms"}`)
 	file := "--config=" + dir + "/config "
-	for flags, want := range map[string]struct {
-		quota, period string
-		gates         map[string]string
-	}{
-		"":                      {gates: map[string]string{}},
-		"--cpu-cfs-quota=0":     {quota: "false", gates: map[string]string{}},
-		"--cpu-cfs-quota --v=2": {quota: "true", gates: map[string]string{}},
-		file:                    {quota: "false", period: "50ms", gates: map[string]string{"A": "true", "B": "true", "C": "false"}},
-		file + "--config-dir=" + dir + "/d": {
-			quota: "false", period: "20ms", gates: map[string]string{"A": "true", "B": "false", "C": "false", "D": "true"},
-		},
-		file + "--cpu-cfs-quota --cpu-cfs-quota-period 10ms --feature-gates=A=False,E=true --feature-gates C=1": {
-			quota: "true", period: "10ms", gates: map[string]string{"A": "false", "B": "true", "C": "true", "E": "true"},
-		},
+	for flags, want := range map[string]policy.Kubelet{
+		"":                                  {},
+		"--cpu-cfs-quota=0":                 {NoQuotas: true},
+		"--cpu-cfs-quota --v=2":             {},
+		file:                                {NoQuotas: true, QuotaPeriod: 50 * time.Millisecond},
+		file + "--config-dir=" + dir + "/d": {NoQuotas: true, QuotaPeriod: 20 * time.Millisecond},
+		file + "--cpu-cfs-quota --cpu-cfs-quota-period 10ms": {QuotaPeriod: 10 * time.Millisecond},
 	} {
 		k := FindKubelet("", strings.Fields("kubelet "+flags), config.Default())
 		require.NoError(t, k.ConfigErr, flags)
-		assert.Equal(t, want.quota, k.CPUCFSQuota, flags)
-		assert.Equal(t, want.period, k.CPUCFSQuotaPeriod, flags)
-		assert.Equal(t, want.gates, k.FeatureGates, flags)
+		want.ReadsBack = policy.MayReadBack
+		assert.Equal(t, want, k.Traits(nil), flags)
 	}
 }
 
@@ -43,7 +37,7 @@ func TestABadFileIsNamedAndTheLastGoodReadingStays(t *testing.T) {
 	for _, name := range []string{"/config", "/d/10.conf"} {
 		for _, bad := range []string{
 			"", "port: [", "port: {a: 1}", "words", "port: 1\nport: 2", "reservedSystemCPUs: x", "kubeReserved: {cpu: x}",
-			"systemReserved: {memory: x}", "cpuCFSQuota: maybe", "cpuCFSQuotaPeriod: 50", "featureGates: {A: maybe}",
+			"systemReserved: {memory: x}", "cpuCFSQuota: maybe", "cpuCFSQuotaPeriod: 50",
 		} {
 			dir := t.TempDir()
 			write(t, dir+"/config", "cpuCFSQuotaPeriod: 50ms")

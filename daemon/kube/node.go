@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 
@@ -18,6 +19,9 @@ type Node struct {
 		Capacity    ResourceList `json:"capacity"`
 		Allocatable ResourceList `json:"allocatable"`
 		Conditions  []Condition  `json:"conditions"`
+		NodeInfo    struct {
+			KubeletVersion string `json:"kubeletVersion"`
+		} `json:"nodeInfo"`
 	} `json:"status"`
 }
 
@@ -43,6 +47,13 @@ func (c *Client) GetNode(ctx context.Context) (*Node, error) {
 
 // Path is the Node's URL path.
 func (n *Node) Path() string { return NodesPath + "/" + url.PathEscape(n.Metadata.Name) }
+
+// KubeletMinor returns the 37 of v1.37.2-eks-1, or 0 if the version has another form.
+func (n *Node) KubeletMinor() int {
+	var minor int
+	_, _ = fmt.Sscanf(n.Status.NodeInfo.KubeletVersion, "v1.%d", &minor) // it stays 0
+	return minor
+}
 
 // Condition returns the condition of a type, or the zero value.
 func (n *Node) Condition(kind string) Condition {

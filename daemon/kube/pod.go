@@ -68,6 +68,8 @@ func (o *podObject) toPod(batch config.Batch, source Source, known knownPods) *p
 		Labelled:      meta.Labels[batchLabel] == "true",
 		Marker:        max(marker(batch.Labels, meta.Labels), marker(batch.Annotations, meta.Annotations)),
 		PriorityClass: meta.Labels["koordinator.sh/priority-class"],
+		Running:       o.Status.Phase == "Running",
+		ReadBack:      o.Status.Resources != nil,
 		Finished:      o.Status.Phase == "Succeeded" || o.Status.Phase == "Failed",
 		Terminating:   meta.DeletionTimestamp != "",
 	}

@@ -18,9 +18,10 @@ type podStatus struct {
 	Conditions         array[condition] `json:"conditions"`         // which tell of resizes from 1.33
 	ObservedGeneration int64            `json:"observedGeneration"` // from 1.34
 
-	// The pod's requests, with its overhead. The resources beside them are of no use: kubelet reads those back from
-	// the pod's cgroup, which ebbd writes.
+	// The pod's requests, with its overhead.
 	Allocated *nativeList `json:"allocatedResources"`
+	// Only that it is there matters: kubelet reads it back from the pod's cgroup, which ebbd writes.
+	Resources *struct{} `json:"resources"`
 }
 
 type condition struct {

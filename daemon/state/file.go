@@ -2,8 +2,10 @@ package state
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -28,6 +30,22 @@ type file struct {
 	unsaved atomic.Pointer[[]byte]
 	revoked atomic.Bool // the file on disk is worse than none, so the next flush removes it if it cannot replace it
 	saving  sync.Mutex
+}
+
+// load decodes a file of the given version. If there is none, it leaves the value as it is.
+func (f *file) load(what string, version int, into any) error {
+	text, err := os.ReadFile(f.path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	var found struct{ Version int }
+	if json.Unmarshal(text, &found) != nil || found.Version != version || json.Unmarshal(text, into) != nil {
+		return fmt.Errorf("%s is not %s of version %d, and was passed over", f.path, what, version)
+	}
+	return nil
 }
 
 // save keeps trying until the text is saved or a newer one takes over. Its last try is at the exit.

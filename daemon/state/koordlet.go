@@ -1,12 +1,6 @@
 package state
 
-import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-)
+import "encoding/json"
 
 const (
 	koordletName    = "koordlet.json"
@@ -19,17 +13,9 @@ type savedKoordlet struct {
 }
 
 func (s *Store) loadKoordlet() error {
-	path := s.koordletFile.path
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
 	var found savedKoordlet
-	if json.Unmarshal(text, &found) != nil || found.Version != koordletVersion {
-		return fmt.Errorf("%s is not a record of koordlet of version %d, and was passed over", path, koordletVersion)
+	if err := s.koordletFile.load("a record of koordlet", koordletVersion, &found); err != nil {
+		return err
 	}
 	s.koordletEvicts = found.Evicts
 	return nil

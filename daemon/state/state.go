@@ -4,10 +4,7 @@ package state
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/ebbd/ebbd/daemon/config"
@@ -52,22 +49,15 @@ func Open(l *loop.Loop, board *health.Board, stateDir, runDir string) *Store {
 }
 
 func (s *Store) load() error {
-	path := s.stateFile.path
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
+	var found saved
+	err := s.stateFile.load("a state file", fileVersion, &found)
 	if err != nil {
 		return err
-	}
-	var found saved
-	if json.Unmarshal(text, &found) != nil || found.Version != fileVersion {
-		return fmt.Errorf("%s is not a state file of version %d, and was passed over", path, fileVersion)
 	}
 	s.orders = found.Orders
 	s.overlay, err = config.ParseOverlay(found.Overlay)
 	if err != nil {
-		return fmt.Errorf("the NodeSLO in %s was passed over: %w", path, err)
+		return fmt.Errorf("the NodeSLO in %s was passed over: %w", s.stateFile.path, err)
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func (t *Table) nameContainers(w *Workload, plan policy.PodPlan) {
 		}
 		name := t.runtime.ContainerName(container.ID)
 		t.tree.NameContainer(container.ID, name)
-		if plan.Containers[name].Want.Shares != 0 {
+		if _, planned := plan.Containers[name]; planned {
 			t.awaitCreation(container.ID)
 		}
 	}

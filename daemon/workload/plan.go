@@ -1,6 +1,10 @@
 package workload
 
-import "github.com/ebbd/ebbd/policy"
+import (
+	"errors"
+
+	"github.com/ebbd/ebbd/policy"
+)
 
 // PlanAll makes every workload's plan again.
 func (t *Table) PlanAll() {
@@ -34,18 +38,36 @@ func (t *Table) plan(w *Workload) {
 
 // PlanOf returns a workload's plan, with its reasons.
 func (t *Table) PlanOf(w *Workload) policy.PodPlan {
-	in := policy.PodInput{
+	in := t.inputOf(w)
+	if w.Spec == nil && w.Adopted != "" {
+		return policy.AdoptPod(in, w.Adopted, t.tree.Own(w.UID))
+	}
+	return policy.PlanPod(in)
+}
+
+func (t *Table) inputOf(w *Workload) policy.PodInput {
+	return policy.PodInput{
 		Pod:      w.Spec,
 		Tier:     w.Tier,
 		Starting: t.isStarting(w),
 		Victim:   w.victim,
 		CPURatio: t.settings.CPURatio,
 		Pools:    t.settings.Pools,
+
+		Kubelet:       t.settings.Kubelet,
+		ExclusiveCPUs: t.tree.HasExclusiveCPUs(w.UID),
 	}
-	if w.Spec == nil && w.Adopted != "" {
-		return policy.AdoptPod(in, w.Adopted, t.tree.Own(w.UID))
+}
+
+// EndBursts puts back the quotas that koordlet's burst had raised when it left. It needs a fresh pod list.
+func (t *Table) EndBursts() error {
+	var errs []error
+	for _, w := range t.all {
+		if w.Spec != nil && w.Tier != policy.BestEffort {
+			errs = append(errs, t.tree.EndBurst(w.UID, t.inputOf(w).KubeletQuotas()))
+		}
 	}
-	return policy.PlanPod(in)
+	return errors.Join(errs...)
 }
 
 // decided reports whether there is enough to go on. Until then, what an earlier process put in force stays.

@@ -25,6 +25,7 @@ type Settings struct {
 	Pinning  bool          // ebbd pins CPUs for Koordinator
 	Pools    *policy.Pools // nil until they are known
 	CPURatio float64
+	Kubelet  policy.Kubelet
 }
 
 // Table holds the workloads of one cgroup tree.
@@ -40,7 +41,7 @@ type Table struct {
 	all      map[string]*Workload // by UID
 	counts   map[policy.Kind]int
 	starting Set[*Workload]
-	unlisted Set[*Workload]
+	doubted  Set[*Workload] // the list lacks them, or may be behind
 
 	refetchAt time.Duration
 	closed    bool
@@ -51,7 +52,7 @@ const (
 	startGrace = 5 * time.Second
 	// listGrace is for how long a pod list may lag behind a cgroup.
 	listGrace = 2 * time.Second
-	// After this, a cgroup that is in no list is left to the list's own pace.
+	// After this, a cgroup that the list is behind on is left to the list's own pace.
 	askingTime = time.Minute
 )
 
@@ -67,7 +68,7 @@ func NewTable(l *loop.Loop, tree *cgroupfs.Tree, list *List, runtime Runtime, fo
 		all:      map[string]*Workload{},
 		counts:   map[policy.Kind]int{},
 		starting: Set[*Workload]{},
-		unlisted: Set[*Workload]{},
+		doubted:  Set[*Workload]{},
 	}
 }
 
@@ -139,6 +140,10 @@ func (t *Table) Follow(change cgroupfs.Change) {
 	case w == nil:
 	case change.Kind == cgroupfs.PodRemoved:
 		t.remove(w)
+	case change.Kind == cgroupfs.PodResized && t.list.Source == kube.FromKubelet && now-w.resizedAt > listGrace:
+		w.resizedAt = now
+		w.askAt = now
+		t.doubted.Keep(w, true)
 	case change.Kind == cgroupfs.ContainerAdded:
 		w.startedAt = now
 		t.plan(w)
@@ -148,13 +153,13 @@ func (t *Table) Follow(change cgroupfs.Change) {
 func (t *Table) add(w *Workload) {
 	t.all[w.UID] = w
 	t.plan(w)
-	t.unlisted.Keep(w, w.Spec == nil)
+	t.doubted.Keep(w, w.Spec == nil)
 }
 
 func (t *Table) remove(w *Workload) {
 	delete(t.all, w.UID)
 	delete(t.starting, w)
-	delete(t.unlisted, w)
+	delete(t.doubted, w)
 	t.counts[w.Kind]--
 	t.follower.Removed(w)
 
@@ -177,7 +182,7 @@ func (t *Table) Relist(specs []*policy.Pod) {
 	}
 }
 
-// Tick ends the graces that have run out, and asks again, ever less often, for the pods that no list has had.
+// Tick ends the graces that have run out, and asks again, ever less often, for the pods that the list is behind on.
 func (t *Table) Tick() {
 	now := t.loop.Now()
 	if t.refetchAt != 0 && now >= t.refetchAt {
@@ -189,13 +194,14 @@ func (t *Table) Tick() {
 			t.plan(w)
 		}
 	}
-	for w := range t.unlisted {
-		age := now - w.AddedAt
-		if w.Spared && age >= listGrace {
+	for w := range t.doubted {
+		if w.Spared && now-w.AddedAt >= listGrace {
 			t.plan(w)
 		}
-		t.unlisted.Keep(w, w.Spec == nil && age < askingTime)
-		if w.Spec == nil && now >= w.askAt {
+		age := now - max(w.AddedAt, w.resizedAt)
+		behind := w.Spec == nil || w.resizedAt != 0
+		t.doubted.Keep(w, behind && age < askingTime)
+		if behind && now >= w.askAt {
 			w.askAt = now + age
 			t.hasten()
 		}

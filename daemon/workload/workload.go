@@ -25,6 +25,7 @@ type Workload struct {
 
 	victim    bool
 	startedAt time.Duration // when its newest cgroup appeared; zero if that was before ebbd's time
+	resizedAt time.Duration // when kubelet last changed its limits unannounced; zero if it never has
 	askAt     time.Duration // when to ask for its spec again
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/kube"
 	"github.com/ebbd/ebbd/daemon/report"
+	"github.com/ebbd/ebbd/scripts/standin"
 	"github.com/ebbd/ebbd/topology"
 )
 
@@ -70,6 +71,9 @@ func TestKoordinatorSettings(t *testing.T) {
 
 	victim := start(t, holder("victim", 100))
 	patch(t, sloPath, `{"spec":{"resourceUsedThresholdWithBE":{"enable":true,"memoryEvictThresholdPercent":2,"memoryEvictLowerPercent":1}}}`)
+	time.Sleep(3 * time.Second)
+	assert.False(t, victim.evicted(), "nobody has asked for evictions")
+	reload(t, standIn+"memory.evict = 'always'")
 	eventually(t, func(c *check) { assert.True(c, victim.evicted()) })
 }
 
@@ -218,6 +222,9 @@ func TestTakesOverWhatKoordletLeft(t *testing.T) {
 		require.NoError(t, group.Write("cpuset.cpus", "cpuset.cpus", "0"))
 	}
 	require.NoError(t, bestEffort.Write("cpu.cfs_quota_us", "cpu.max", "2000"))
+	for _, group := range []standin.Cgroup{bursting.cgroup(), bursting.container("main")} {
+		require.NoError(t, group.Write("cpu.cfs_quota_us", "cpu.max", "150000"))
+	}
 	require.NoError(t, bursting.container("main").Write("cpu.cfs_burst_us", "cpu.max.burst", "50000"))
 
 	sh(t, "systemctl start ebbd")
@@ -225,6 +232,10 @@ func TestTakesOverWhatKoordletLeft(t *testing.T) {
 	expectHalfCPU(t, job)
 	assert.Equal(t, all, job.container("main").CPUs())
 	assert.Equal(t, "0", bursting.container("main").Read("cpu.cfs_burst_us", "cpu.max.burst"))
+	eventually(t, func(c *check) {
+		assert.EqualValues(c, 50_000, bursting.cgroup().QuotaMicros())
+		assert.EqualValues(c, 50_000, bursting.container("main").QuotaMicros())
+	})
 }
 
 func needBinary(t testing.TB, name, variable string) {

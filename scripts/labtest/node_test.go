@@ -145,10 +145,16 @@ func begin(t testing.TB, toml string) {
 
 // runOnStandIn runs the installed binary on scratch cgroups, with a stand-in for the API server.
 func runOnStandIn(t testing.TB, toml string) (node *standin.Node, pid int) {
+	return runOnStandInOf(t, 34, toml)
+}
+
+// runOnStandInOf does that for Kubernetes 1.MINOR.
+func runOnStandInOf(t testing.TB, minor int, toml string) (node *standin.Node, pid int) {
 	sh(t, "systemctl stop ebbd")
 	node, err := standin.New()
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, node.Close()) })
+	node.SetRelease(minor)
 	watch, err := node.WatchSettings()
 	require.NoError(t, err)
 	require.NoError(t, node.Configure(watch+toml))

@@ -37,6 +37,8 @@ type soak struct {
 	live   []*pod
 	made   int
 
+	resizable *pod
+
 	downgraded sync.Mutex // held while the released build, which restricts the BestEffort root, is installed
 }
 
@@ -76,12 +78,19 @@ func (s *soak) faults() []fault {
 				openssl x509 -req -CA ca.crt -CAkey ca.key -days 30 -out rotated.crt; mv rotated.crt kubelet.crt`)
 		}},
 		{name: "overflow inotify's queue", weight: 2, replaces: true, inject: func() { frozen(s.flood) }},
+		{name: "ask for a resize that is refused", weight: 3, inject: func() {
+			s.resizable.resize(s.T, size{cpuRequest: 900_000, memoryRequest: 8, cpu: 900_000, memory: 16 << (s.random.IntN(2) * 14)})
+			eventually(s, func(c *check) { assert.True(c, s.resizable.hasCondition(c, "PodResizePending")) })
+			s.resizable.resize(s.T, firstSize)
+		}},
+		{name: "keep the runtime short of CPU", weight: 2, inject: func() { sh(s, "workload burn %d 3", 2*cpus) }},
 	}
+	faults = append(faults, s.fileFaults()...)
 	if emulated {
 		faults = append(faults, fault{name: "exhaust the watches", weight: 3, inject: func() {
 			sh(s, "old=$(sysctl -n fs.inotify.max_user_watches); sysctl -q fs.inotify.max_user_watches=1; sleep 8; sysctl -q fs.inotify.max_user_watches=$old")
 		}}, fault{name: "take a CPU offline or online", weight: 4, inject: func() {
-			sh(s, "file=/sys/devices/system/cpu/cpu%d/online; echo $((1 - $(cat $file))) >$file", cpus-1-s.random.IntN(3))
+			sh(s, "file=/sys/devices/system/cpu/cpu%d/online; echo $((1 - $(cat $file))) >$file", cpus-1-s.random.IntN(min(3, cpus-1)))
 		}})
 	}
 	return faults
@@ -115,6 +124,7 @@ func TestSoak(t *testing.T) {
 	t.Cleanup(func() {
 		sh(t, "for file in /sys/devices/system/cpu/cpu[1-9]/online; do grep -q 1 $file || echo 1 >$file; done")
 	})
+	unmount := s.mountSmallDisks()
 	since := time.Now()
 	protected := start(t, simplePod("service", stringMap{"cpu": "500m", "memory": "128Mi"}, "pause"))
 	work := "burn 1"
@@ -122,6 +132,7 @@ func TestSoak(t *testing.T) {
 		work = "pause"
 	}
 	resident := start(t, halfCPUPod("resident", work))
+	s.resizable = start(t, resizablePod("resizable"))
 
 	// A short schedule may not have this fault.
 	s.downgradeAndUpgrade()
@@ -155,10 +166,14 @@ func TestSoak(t *testing.T) {
 		remove(t, running(t, p.Metadata.Name))
 	}
 	s.expectNoHarm(since)
+	assertAlive(t, s.resizable)
+	remove(t, s.resizable)
 	assert.Empty(t, sh(t, "journalctl -q -u ebbd --since @%d | grep -E 'panic|fatal error' || true", since.Unix()))
 	s.expectNoLeak(before)
 
-	sh(t, "systemctl stop ebbd; ebbd restore; dpkg -P ebbd; test ! -e /run/ebbd -a ! -e /var/lib/ebbd")
+	sh(t, "systemctl stop ebbd; ebbd restore")
+	unmount()
+	sh(t, "dpkg -P ebbd; test ! -e /run/ebbd -a ! -e /var/lib/ebbd")
 	assert.Empty(t, restrictionsOver(resident.container("main")))
 	for _, group := range append(resident.cgroup().Children(), resident.cgroup(), bestEffort) {
 		assert.True(t, stock.heldBy(group), group.Path)
@@ -243,6 +258,7 @@ func (s *soak) guard(ctx context.Context, protected *pod) {
 	for original := describe(); ctx.Err() == nil && !s.Failed(); time.Sleep(slow(25 * time.Millisecond)) {
 		assert.Equal(s, original, describe(), "a service's cgroup was changed")
 		if s.downgraded.TryLock() {
+			assert.Equal(s, firstSize.memory*mib, s.resizable.container("main").MemoryBytes(), "a refused resize was applied")
 			assert.Equal(s, stockRoot, describeRoot(), "the BestEffort root was restricted")
 			s.downgraded.Unlock()
 		}
@@ -311,10 +327,11 @@ func (s *soak) expectNoLeak(before map[string]int64) {
 		assert.LessOrEqual(s, after[name], before[name]+slack[name], name)
 	}
 
-	// The kernel's own count: the three roots, the batch pod and its containers in each hierarchy, and the log links.
+	// The kernel's own count: the three roots, the batch pod and its containers in each hierarchy, crun's inner group,
+	// and the log links.
 	info, err := os.ReadFile(descriptorsWith(s, pid, "inotify wd")[0])
 	require.NoError(s, err)
-	assert.LessOrEqual(s, strings.Count(string(info), "inotify wd"), byVersion(3, 1)*6+1)
+	assert.LessOrEqual(s, strings.Count(string(info), "inotify wd"), byVersion(3, 1)*6+2)
 
 	pods, err := ebpf.NewMapFromID(ebpf.MapID(procField(s, descriptorsWith(s, pid, "max_entries:\t4096")[0], "map_id")))
 	require.NoError(s, err)

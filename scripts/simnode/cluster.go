@@ -35,6 +35,7 @@ func (n *Node) newNodeObject() object {
 		"status": object{
 			"capacity":    object{"cpu": cpus, "memory": decimal(n.options.Memory)},
 			"allocatable": object{"cpu": cpus, "memory": decimal(n.options.PodsLimit)},
+			"nodeInfo":    object{"kubeletVersion": "v1.34.0"},
 			"conditions":  []object{{"type": "Ready", "status": "True"}},
 		},
 	}

@@ -43,6 +43,15 @@ func (g Group) Dir(file string) string {
 	return path.Join(g.node.hierarchies()[0], g.path)
 }
 
+// Nest makes a group inside this one, as crun does in a container's.
+func (g Group) Nest(name string) Group {
+	g.node.lock()
+	defer g.node.unlock()
+	inner := Group{node: g.node, path: g.path + "/" + name}
+	g.node.create(inner, g.node.groups[g.path].kubelet)
+	return inner
+}
+
 // Exists reports whether the group is there.
 func (g Group) Exists() bool { return look(g, func(*cgroup) bool { return true }) }
 

@@ -132,10 +132,18 @@ func (c Cgroup) dirs() (dirs []string) {
 	return dirs
 }
 
+// leaf is where a container's processes are: crun keeps them one level down.
+func (c Cgroup) leaf() Cgroup {
+	if inner := c.Child("container"); inner.Weight() != 0 {
+		return inner
+	}
+	return c
+}
+
 // Command returns a command that will run inside the group, and end with this process at the latest.
 func (c Cgroup) Command(args ...string) *exec.Cmd {
 	command := exec.Command("sh", append([]string{"-c", `for dir in $DIRS; do echo $$ >"$dir/cgroup.procs" || exit; done; exec "$@"`, "sh"}, args...)...)
-	command.Env = append(os.Environ(), "DIRS="+strings.Join(c.dirs(), " "))
+	command.Env = append(os.Environ(), "DIRS="+strings.Join(c.leaf().dirs(), " "))
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return command
 }
@@ -168,7 +176,7 @@ func (c Cgroup) controllers() string {
 
 // Processes lists the group's own processes.
 func (c Cgroup) Processes() (pids []int) {
-	text, _ := os.ReadFile(c.dirs()[0] + "/cgroup.procs")
+	text, _ := os.ReadFile(c.leaf().dirs()[0] + "/cgroup.procs")
 	for field := range strings.FieldsSeq(string(text)) {
 		if pid, _ := strconv.Atoi(field); pid > 0 {
 			pids = append(pids, pid)

@@ -14,6 +14,7 @@ import (
 // podList serves pods as kubelet's /pods does, and as the API server's list and watch do.
 type podList struct {
 	down    atomic.Bool
+	minor   atomic.Int64 // of kubelet's version
 	mutex   sync.Mutex
 	pods    map[string][]byte
 	events  []string      // the number of them is the resource version
@@ -52,7 +53,8 @@ func (l *podList) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	case r.URL.Path == "/api/v1/nodes":
-		fmt.Fprint(w, `{"metadata":{"resourceVersion":"0"},"items":[{"metadata":{"name":"standin"}}]}`)
+		node := fmt.Sprintf(`{"metadata":{"name":"standin"},"status":{"nodeInfo":{"kubeletVersion":"v1.%d.0"}}}`, l.minor.Load())
+		fmt.Fprintf(w, `{"metadata":{"resourceVersion":"0"},"items":[%s]}`, node)
 	case watching:
 		l.watch(w, r)
 	default:

@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/kube"
 )
 
 // Node is a scratch pods root, and a /pods on the loopback address.
@@ -32,6 +33,9 @@ type Pod struct {
 	Cgroup
 	Container Cgroup
 	uid, link string
+
+	object            map[string]any
+	requestMillicores int64
 }
 
 // New needs root.
@@ -47,6 +51,7 @@ func New() (*Node, error) {
 		_ = root.remove() // whatever part of it was made
 		return nil, fmt.Errorf("make a scratch cgroup, which needs root and the cpu and memory controllers: %w", err)
 	}
+	n.SetRelease(34)
 	n.server = httptest.NewServer(&n.list)
 	if err := n.populate(); err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -121,12 +126,26 @@ func (n *Node) AddPod(name string, resources map[string]string) (*Pod, error) {
 	}
 	pod := &Pod{Cgroup: tier.Child("pod" + uid), uid: uid, link: filepath.Join(n.Dir, "log/containers", "pod_default_main-"+id+".log")}
 	pod.Container = pod.Child(id)
-	spec, err := json.Marshal(map[string]any{
+	pod.object = map[string]any{
 		"metadata": map[string]string{"namespace": "default", "name": name, "uid": uid},
 		"spec":     map[string]any{"containers": []any{map[string]any{"name": "main", "resources": map[string]any{"requests": resources, "limits": resources}}}},
-	})
-	n.list.set(uid, spec)
-	return pod, errors.Join(err, pod.Create(true), pod.Container.Create(false), os.Symlink("0.log", pod.link))
+	}
+	var err error
+	pod.requestMillicores, err = kube.Quantity(resources["cpu"]).Milli()
+	return pod, errors.Join(
+		err,
+		n.publish(pod),
+		pod.Create(true),
+		pod.Write("cpu.shares", "cpu.weight", strconv.FormatInt(pod.kubeletsWeight(), 10)),
+		pod.Container.Create(false),
+		os.Symlink("0.log", pod.link),
+	)
+}
+
+func (n *Node) publish(pod *Pod) error {
+	text, err := json.Marshal(pod.object)
+	n.list.set(pod.uid, text)
+	return err
 }
 
 // RemovePod ends a pod.

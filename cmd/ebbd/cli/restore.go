@@ -21,7 +21,7 @@ func (f *flags) restore() *cobra.Command {
 			return fmt.Errorf("%w; restore needs root, and `systemctl stop ebbd` first", err)
 		}
 		defer lock.Close()
-		groups, err := cgroupfs.Restore(cgroupfs.Linux{}, f.runDir, cgroupfs.Scope(scope))
+		groups, err := daemon.Restore(f.options(), cgroupfs.Scope(scope))
 		if err == nil && cgroupfs.Scope(scope) == cgroupfs.RestoreAll {
 			fmt.Fprintf(command.OutOrStdout(), "Cgroups put back at kubelet's values: %d.\n", groups)
 		}
@@ -31,9 +31,9 @@ func (f *flags) restore() *cobra.Command {
 		return errors.Join(err, daemon.EraseFromNode(f.options()))
 	})
 	command.Long = `Put every cgroup that ebbd has changed back at kubelet's values, running pods'
-own limits included. That needs neither the configuration nor the network. Then
-take ebbd's resources, condition and annotation off the Node. It refuses while
-the daemon runs.`
+own limits included. That needs neither the configuration nor the network, unless
+the undo record has been lost. Then take ebbd's resources, condition and
+annotation off the Node. It refuses while the daemon runs.`
 	command.Flags().StringVar(&scope, "only", string(cgroupfs.RestoreAll), "undo this `PART`: idle, suppression or all")
 	command.PreRunE = func(*cobra.Command, []string) error {
 		if !slices.Contains([]cgroupfs.Scope{cgroupfs.RestoreIdle, cgroupfs.RestoreSuppression, cgroupfs.RestoreAll}, cgroupfs.Scope(scope)) {
@@ -52,7 +52,7 @@ func (f *flags) afterStop() *cobra.Command {
 			return err
 		}
 		defer lock.Close()
-		_, err = cgroupfs.Restore(cgroupfs.Linux{}, f.runDir, cgroupfs.RestoreIdle)
+		_, err = daemon.Restore(f.options(), cgroupfs.RestoreIdle)
 		// A stop has closed the Node already, and a restart leaves it open for the next process.
 		if os.Getenv("SERVICE_RESULT") == "success" {
 			return err

@@ -1,0 +1,122 @@
+package cgroupfs
+
+import (
+	"errors"
+
+	"github.com/ebbd/ebbd/policy"
+)
+
+// What the undo record does not list can still be in the files: another agent has run here, or the record was lost.
+// This file makes it owed, by comparing the files with kubelet's values.
+
+// Inherit lifts what only a restriction can have set. A pod's weight, quota and memory limit may be its own, so they
+// stay until Check.
+func (t *Tree) Inherit() {
+	root := t.bestEffort
+	root.record.Suppressed = true
+	root.record.Idle = true
+	root.record.Unchecked = root.record.Unchecked || (!t.journal.whole && len(t.pods) > 0)
+	root.unsaved = true
+	t.oweDifferences(root, plainSettings)
+	for _, pod := range root.children {
+		pod.walk(func(g *group) { t.oweDifferences(g, restrictionSettings) })
+	}
+}
+
+var restrictionSettings = []setting{{knob: cpusKnob}, {knob: softKnob}, {knob: ioWeightKnob}, {knob: bfqWeightKnob}}
+
+// Unchecked reports whether Check is still to be called.
+func (t *Tree) Unchecked() bool { return t.bestEffort.record.Unchecked }
+
+// Check finishes what Inherit began. Every listed pod must have its plan.
+func (t *Tree) Check() {
+	root := t.bestEffort
+	root.record.Unchecked = false
+	root.record.Suppressed = true // so that a release follows, even if there has been one
+	root.unsaved = true
+	t.checkPods()
+	for _, root := range t.roots {
+		t.syncAll(root, changedFiles)
+	}
+}
+
+// checkPods needs no spec under BestEffort, where kubelet's values are the same for all.
+func (t *Tree) checkPods() {
+	for _, pod := range t.pods {
+		if pod.tier == policy.BestEffort || (pod.plan != nil && pod.plan.Kind == policy.KindBatch) {
+			pod.walk(func(g *group) { t.oweDifferences(g, plainSettings) })
+		}
+	}
+}
+
+func (t *Tree) oweDifferences(g *group, settings []setting) {
+	for _, s := range settings {
+		if t.layout.file(s.knob) == "" || !t.mayBeLeft(g, s) {
+			continue
+		}
+		if _, fromFile := g.record.Stock[s]; fromFile && s.knob == softKnob {
+			g.setStock(s, number[int64](policy.Unlimited))
+		}
+		if s.knob == cpusKnob || t.differs(g, s) {
+			g.owe(s)
+		}
+	}
+}
+
+// mayBeLeft reports whether an agent writes this setting of this group, and kubelet's value for it is known.
+func (t *Tree) mayBeLeft(g *group, s setting) bool {
+	_, known := g.record.Stock[s]
+	_, wanted := g.record.Want[s]
+	// A pod can hold groups that are no containers, such as CRI-O's monitors.
+	usual := g.tier == policy.BestEffort && (g.level != containerLevel || g.id != "")
+	switch s.knob {
+	case weightKnob:
+		return g.level == podLevel || (g.level == containerLevel && (wanted || usual))
+	case cpusKnob:
+		return g.level <= containerLevel && !t.HasExclusiveCPUs(g.podGroup().id)
+	case softKnob:
+		return g.level <= podLevel && (g.plan == nil || !g.plan.KubeletThrottles)
+	case ioWeightKnob, bfqWeightKnob:
+		return g.level <= podLevel
+	default:
+		return known || usual
+	}
+}
+
+// differs passes over a limit that is looser than kubelet's, because ebbd only tightens.
+func (t *Tree) differs(g *group, s setting) bool {
+	found, err := g.dir.get(s)
+	stock := g.stockOf(s)
+	if err != nil || t.layout.holds(s.knob, found, stock) {
+		return false
+	}
+	return found.number < stock.number || (s.knob != quotaKnob && s.knob != memoryKnob)
+}
+
+// EndBurst puts a pod's quotas back at kubelet's, where koordlet's burst has left them higher.
+func (t *Tree) EndBurst(uid string, quotas policy.KubeletQuotas) error {
+	pod := t.pods[uid]
+	if pod == nil {
+		return nil
+	}
+	var errs []error
+	for _, name := range pod.dir.subgroups(cpuController) {
+		if quota, known := quotas.Containers[containerID(name)]; known {
+			errs = append(errs, pod.dir.child(name).endBurst(quota))
+		}
+	}
+	return errors.Join(append(errs, pod.dir.endBurst(quotas.Pod))...)
+}
+
+// endBurst leaves a group that has no quota at all, as koordlet's pinned pods have none.
+func (d Dir) endBurst(quota policy.QuotaMicros) error {
+	s := setting{knob: quotaKnob}
+	found, err := d.get(s)
+	if err == nil && found.number != policy.Unlimited && found.number-int64(policy.SystemdQuotaStep) >= int64(quota) {
+		err = d.set(s, content{value: number(quota), periodMicros: found.periodMicros})
+	}
+	if missing(err) {
+		return nil
+	}
+	return err
+}
