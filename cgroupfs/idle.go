@@ -45,9 +45,9 @@ func (t *Tree) SetIdle(want, gated bool) error {
 	if err := t.stopIdle(); err != nil || !want {
 		return err
 	}
-	// Without its record, nothing would clear the flag after a crash.
+	// Without a record or a sign that one is lacking, nothing would clear the flag after a crash.
 	t.recordIdle(true)
-	if err := t.RecordFailure(); err != nil {
+	if err := t.RecordFailure(); err != nil && !t.journal.marked {
 		return err
 	}
 	keeper, err := startIdleKeeper(t.bestEffort.dir, gated)

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -36,6 +37,7 @@ type journal struct {
 	file    *os.File // nil until this process has written the record
 	lines   int
 	failure error // why the record is behind, if it is
+	marked  bool  // the next process will know of the failure
 	retryAt time.Time
 }
 
@@ -156,12 +158,19 @@ func (t *Tree) save(g *group) {
 	if time.Now().Before(j.retryAt) {
 		return
 	}
-	j.failure = t.extendJournal(g)
-	if j.failure != nil {
-		j.close() // the next line must not be joined to half of one
-		j.retryAt = time.Now().Add(journalRetry)
-		j.failure = errors.Join(j.failure, os.WriteFile(filepath.Join(j.dir, incompleteFile), nil, 0o600))
+	err := t.extendJournal(g)
+	j.failure = nil
+	if err == nil {
+		return
 	}
+	// The temporary file's random name would make each try look like a new problem.
+	if cause, is := errors.AsType[syscall.Errno](err); is {
+		err = cause
+	}
+	j.failure = fmt.Errorf("write the undo record in %s: %w", j.dir, err)
+	j.close() // the next line must not be joined to half of one
+	j.retryAt = time.Now().Add(journalRetry)
+	j.marked = os.WriteFile(filepath.Join(j.dir, incompleteFile), nil, 0o600) == nil
 }
 
 func (t *Tree) extendJournal(g *group) error {
@@ -181,7 +190,7 @@ func (t *Tree) extendJournal(g *group) error {
 		return nil
 	}
 	if err := json.NewEncoder(j.file).Encode(g.entry()); err != nil {
-		return fmt.Errorf("extend the undo record: %w", err)
+		return err
 	}
 	g.unsaved = false
 	j.lines++
@@ -210,7 +219,7 @@ func (t *Tree) rewriteJournal() error {
 		err = os.RemoveAll(filepath.Join(t.options.RunDir, incompleteFile))
 	}
 	if err != nil {
-		return fmt.Errorf("write the undo record: %w", err)
+		return err
 	}
 	t.walk(func(g *group) { g.unsaved = false })
 	t.journal.lines = bytes.Count(text.Bytes(), []byte("\n"))

@@ -28,6 +28,20 @@ func TestWeightsGoWhenKubeletIsUpgradedToReadThemBack(t *testing.T) {
 	})
 }
 
+func TestAStopRightAfterAStartLiftsWhatADamagedRecordLacks(t *testing.T) {
+	onBothVersions(t, func(t *testing.T, r *rig) {
+		r.start()
+		job := r.add(policy.KindBatch, limitedSpec("job"))
+		r.hold()
+		r.wait(time.Second)
+		require.NoError(t, r.end(syscall.SIGUSR2))
+		require.NoError(t, os.WriteFile(filepath.Join(r.options.RunDir, "undo.jsonl"), nil, 0o600))
+		r.launch()
+		r.stop()
+		assert.EqualValues(t, 1000, job.Group().Quota())
+	})
+}
+
 func TestADamagedRecordIsRebuiltAndAHoldCanBeLifted(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, r *rig) {
 		for _, mode := range []string{"enforce", "observe"} {

@@ -84,6 +84,7 @@ func (d *Daemon) manage(layout *cgroupfs.Layout) {
 // leave goes back to searching.
 func (m *managing) leave() {
 	m.close()
+	m.d.board.SetPart(health.StateUnsaved, recordPart, nil)
 	m.d.stage = searching{m.d}
 }
 
@@ -94,7 +95,6 @@ func (m *managing) close() {
 	m.sensor.Close()
 	m.tree.Close()
 	m.d.board.Clear(health.WriteFailing, health.OverLimit, health.IdleFailing, health.Unwatched, health.NoCPUs, health.ReadFailing)
-	m.d.board.SetPart(health.StateUnsaved, recordPart, nil)
 }
 
 // Planned implements workload.Follower.
