@@ -122,9 +122,10 @@ func (t *Tree) settle(f *file, err error) error {
 }
 
 // moot reports whether an error leaves nothing to do. A missing file does not, while its group is there and needs it.
+// crun gives its inner group controllers last of all, and the tree hears of that.
 func (f *file) moot(err error) bool {
 	spec := &knobs[f.knob]
-	return missing(err) && (f.undoing || spec.optional || !f.group.dir.exists(spec.controller))
+	return missing(err) && (f.undoing || spec.optional || f.group.level == innerLevel || !f.group.dir.exists(spec.controller))
 }
 
 // fail keeps the error, and sets the time of the next try.

@@ -3,6 +3,7 @@ package cgroupfs_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -120,6 +121,12 @@ func TestCrunsInnerGroupShowsItsContainersLimits(t *testing.T) {
 			r.plan(early, policy.PodInput{Pod: batchSpec(), Tier: policy.BestEffort})
 			late := r.addBatch()
 			inners = append(inners, late.Container().Nest("container"))
+			if v2 {
+				inners[1].HideFile("cpu.max")
+				r.pass(time.Second)
+				inners[1].ShowFile("cpu.max")
+				r.tree.Scan()
+			}
 			r.restrict(late, share(250))
 			r.restrict(late, policy.Unrestricted())
 			for _, inner := range inners {

@@ -21,10 +21,13 @@ var halfCPU = limits{shares: 512, quota: 50_000, memory: 128 * mib}
 
 func halfCPUPod(name, args string) manifest { return simplePod(name, batch(500, "128Mi"), args) }
 
-// hasHalfCPU allows for any share of a cap.
+// hasHalfCPU allows for any share of a cap, and for a weight on the curve of newer runtimes.
 func hasHalfCPU(group standin.Cgroup) bool {
 	want := halfCPU
 	want.quota = min(max(group.QuotaMicros(), leastMicros), halfCPU.quota)
+	if group.Mounts.V2 && group.Weight() == 59 {
+		want.shares = 1523
+	}
 	return want.heldBy(group)
 }
 
@@ -85,7 +88,10 @@ func TestLimits(t *testing.T) {
 	} {
 		p := running(t, name)
 		expectLimits(t, p.cgroup(), want)
-		expectLimits(t, p.container("main"), halfCPU)
+		eventually(t, func(c *check) {
+			assert.True(c, hasHalfCPU(p.container("main")), name)
+			assert.Equal(c, halfCPU.quota, p.container("main").QuotaMicros(), name)
+		})
 	}
 	expectLimits(t, running(t, "explicit").cgroup(), limits{shares: 1024, quota: unlimited, memory: unlimited})
 	assert.EqualValues(t, 20_000, running(t, "sidecar").container("proxy").QuotaMicros())

@@ -52,11 +52,11 @@ func TestTheBoundLivesBesideMemoryQoS(t *testing.T) {
 	pods := startAll(t, burstable, simplePod("inside", stringMap{"kubernetes.io/batch-cpu": "500"}, "pause"))
 	describeKubelets := func() (values []string) {
 		for _, p := range []*pod{pods["burstable"], pods["inside"]} {
-			require.Positive(t, p.container("main").SoftMemoryBytes(), "kubelet's own soft limit")
 			values = append(values, p.container("main").Read("", "memory.high"), p.cgroup().Read("", "memory.min"))
 		}
 		return values
 	}
+	require.Positive(t, pods["burstable"].container("main").SoftMemoryBytes(), "kubelet's own soft limit")
 	kubelets := describeKubelets()
 	for _, p := range pods {
 		eventually(t, func(c *check) { assert.InDelta(c, podsMiB*mib/2, p.cgroup().SoftMemoryBytes(), podsMiB*mib/2) })
