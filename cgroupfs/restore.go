@@ -2,6 +2,7 @@ package cgroupfs
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/ebbd/ebbd/topology"
 )
@@ -34,27 +35,28 @@ func Recorded(kernel Kernel, runDir string) (layout *Layout, checkpoint string, 
 	}
 }
 
-// Restore undoes what the record lists, and returns for how many cgroups it had an entry.
+// Restore undoes what the record lists, and returns how many cgroups it changed.
 func (t *Tree) Restore(scope Scope) (groups int, err error) {
-	if scope == RestoreAll && t.Unchecked() {
-		t.checkPods()
-	}
-	t.walk(func(g *group) {
-		if g.adopted || !g.record.isEmpty() {
-			groups++
-		}
-		if scope == RestoreAll {
-			g.record.Want = nil
-		}
-	})
 	if scope == RestoreIdle || (scope == RestoreSuppression && !t.Suppressing()) {
-		return groups, t.stopIdle()
+		return 0, t.stopIdle()
+	}
+	if scope == RestoreAll {
+		if t.Unchecked() {
+			t.checkPods()
+		}
+		t.walk(func(g *group) { g.record.Want = nil })
 	}
 	t.assigned, err = topology.ReadAssignments(t.options.Checkpoint)
 	if err != nil {
 		return 0, err
 	}
-	if err := t.Release(); err != nil || scope != RestoreAll || t.Unchecked() {
+	err = t.Release()
+	t.walk(func(g *group) {
+		if slices.ContainsFunc(g.files, func(f *file) bool { return f.rate.writes > 0 }) {
+			groups++
+		}
+	})
+	if err != nil || scope != RestoreAll || t.Unchecked() {
 		return groups, err
 	}
 	return groups, t.journal.remove()

@@ -29,9 +29,9 @@ func TestRestoreInEachScope(t *testing.T) {
 		}
 		restricted := r.stateOf(pods...)
 
-		assert.GreaterOrEqual(r, r.restore(cgroupfs.RestoreIdle), len(pods))
+		assert.Zero(r, r.restore(cgroupfs.RestoreIdle))
 		assert.Equal(r, restricted, r.stateOf(pods...))
-		r.restore(cgroupfs.RestoreSuppression)
+		assert.GreaterOrEqual(r, r.restore(cgroupfs.RestoreSuppression), len(pods))
 		assert.Equal(r, own, r.stateOf(pods...))
 		r.restore(cgroupfs.RestoreAll)
 		assert.Equal(r, stock, r.stateOf(pods...))

@@ -11,7 +11,7 @@ import (
 	"github.com/ebbd/ebbd/daemon/workload"
 )
 
-// Restore undoes ebbd's changes to the cgroups while no daemon runs, and returns how many it had changed. A record that
+// Restore undoes ebbd's changes to the cgroups while no daemon runs, and returns how many it changed. A record that
 // is lost is rebuilt first.
 func Restore(options Options, scope cgroupfs.Scope) (groups int, err error) {
 	layout, checkpoint, recordErr := cgroupfs.Recorded(cgroupfs.Linux{}, options.RunDir)
@@ -44,6 +44,11 @@ func Restore(options Options, scope cgroupfs.Scope) (groups int, err error) {
 	var listErr error
 	if tree.Unchecked() && scope != cgroupfs.RestoreIdle {
 		listErr = checkAgainstSpecs(options, tree, pods)
+	}
+	// A restore that follows another must not come to depend on the network.
+	if listErr != nil && absent {
+		tree.Check()
+		listErr = nil
 	}
 	groups, err = tree.Restore(scope)
 	if listErr != nil {

@@ -189,6 +189,32 @@ func TestLimitsOutlastACrashWithNoPodList(t *testing.T) {
 	assert.NoFileExists(t, r.Dir+"/run/undo.jsonl")
 }
 
+func TestRestoreWithoutItsRecord(t *testing.T) {
+	r := newRig(t, atFloor)
+	inside := r.add("inside", standin.Batch(900, "64Mi"))
+	resources := standin.Batch(900, "64Mi")
+	resources["cpu"] = "1"
+	outside := r.add("outside", resources)
+	r.start()
+	r.expect("limits", func() bool { return inside.MemoryBytes() == 64<<20 && outside.MemoryBytes() == 64<<20 })
+	r.stop(syscall.SIGKILL)
+	require.NoError(t, os.WriteFile(r.Dir+"/run/undo.jsonl", nil, 0o600))
+
+	r.SetDown(true)
+	output, err := r.Ebbd(binary, "restore").CombinedOutput()
+	require.Error(t, err)
+	assert.Contains(t, string(output), "run again with a pod list")
+	assert.EqualValues(t, standin.Unlimited, inside.MemoryBytes())
+	assert.EqualValues(t, 64<<20, outside.MemoryBytes())
+
+	r.SetDown(false)
+	r.run("restore")
+	assert.EqualValues(t, standin.Unlimited, outside.Container.MemoryBytes())
+	assert.EqualValues(t, standin.Unlimited, outside.MemoryBytes())
+	r.SetDown(true)
+	assert.Contains(t, r.run("restore"), "values: 0.")
+}
+
 func TestTheCapGoesBelowQuotasThatAnotherAgentLeft(t *testing.T) {
 	r := newRig(t, atFloor)
 	pod := r.add("job", standin.Batch(900, "64Mi"))
