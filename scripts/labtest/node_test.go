@@ -138,9 +138,18 @@ func begin(t testing.TB, toml string) {
 		sh(t, "systemctl start kube-apiserver kubelet; systemctl stop kube-scheduler kube-controller-manager ebbd")
 		awaitAPI(t)
 		removeAllPods(t)
-		sh(t, "ebbd restore; kubectl annotate node lab ebbd/order-; lab-ready")
+		sh(t, "ebbd restore")
+		resetNode(t)
 	})
 	eventually(t, func(c *check) { assert.NotEqual(c, "none", status(c).PodSource) })
+}
+
+// resetNode leaves the Node as lab-ready does, without the cost of kubectl.
+func resetNode(t testing.TB) {
+	const room = `{"kubernetes.io/batch-cpu":"1000000","kubernetes.io/batch-memory":"1Ti"}`
+	patch(t, "/api/v1/nodes/lab", `{"metadata":{"annotations":{"ebbd/order":null}}}`)
+	patch(t, "/api/v1/nodes/lab/status", `{"status":{"capacity":`+room+`,"allocatable":`+room+`}}`)
+	eventually(t, func(c *check) { assert.Equal(c, "True", node(c).Condition("Ready").Status) })
 }
 
 // runOnStandIn runs the installed binary on scratch cgroups, with a stand-in for the API server.
