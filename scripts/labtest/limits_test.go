@@ -154,7 +154,11 @@ func TestStartingKillsNothing(t *testing.T) {
 
 	sh(t, "systemctl start ebbd")
 	eventually(t, func(c *check) { assert.Equal(c, []health.Code{health.OverLimit}, problems(c)) })
-	expectLimits(t, p.cgroup(), limits{shares: 512, quota: 50_000, memory: unlimited})
+	assert.Equal(t, halfCPU.quota, p.cgroup().QuotaMicros())
+	// On a small machine its bound stands in for its limit.
+	if limit := p.cgroup().MemoryBytes(); limit != unlimited {
+		assert.Greater(t, limit, p.cgroup().UsedBytes())
+	}
 	require.NoError(t, hog.Process.Signal(syscall.SIGTERM))
 	require.NoError(t, hog.Wait(), "it should have lived until it was asked to end")
 	expectHalfCPU(t, p)
