@@ -24,6 +24,11 @@ const (
 )
 
 func shrinkPodsRoot(t testing.TB) {
+	// The page cache of an earlier test's pods would count as used. v2 answers with an error once nothing is left.
+	if left := podsRoot.UsedBytes(); left > 100*mib {
+		t.Logf("earlier pods left %d MiB", left/mib)
+		_ = podsRoot.Write("memory.force_empty", "memory.reclaim", fmt.Sprint(left))
+	}
 	sh(t, "lab-pods-memory %d", podsMiB)
 	t.Cleanup(func() {
 		sh(t, "lab-pods-memory")
