@@ -1,5 +1,7 @@
 package daemon
 
+import "time"
+
 // The limits that an earlier agent left can be put right only once the pods' specs have come.
 
 // mendRecord finishes rebuilding an undo record that was lost.
@@ -11,6 +13,22 @@ func (m *managing) mendRecord() {
 			m.releasing = m.newEnforcers()
 		}
 	}
+}
+
+// mendRecordToStop is for a stop that comes before the first pod list, without which a share would stay in force.
+func (m *managing) mendRecordToStop() {
+	const patience = 3 * time.Second
+	d := m.d
+	timeout := time.After(patience)
+	for m.tree.Unchecked() && !d.list.Known {
+		select {
+		case update := <-d.api.podUpdates:
+			d.takePods(update)
+		case <-timeout:
+			return
+		}
+	}
+	m.mendRecord()
 }
 
 // endBursts is for the first whole list after a takeover. One always comes, because the connection is made anew.

@@ -82,7 +82,7 @@ const stopPatience = 5 * time.Second
 
 // stop waits a little for a memory limit that is being written.
 func (m *managing) stop() error {
-	m.mendRecord() // there may have been no step yet
+	m.mendRecordToStop()
 	m.observe()
 	timeout := time.After(stopPatience)
 	for {
