@@ -64,7 +64,8 @@ func restrictionsOver(group standin.Cgroup) (found []string) {
 		if quota := each.QuotaMicros(); quota != unlimited {
 			note("quota", quota)
 		}
-		if set := each.CPUs(); set != podsRoot.CPUs() {
+		// On v2 a group has no cpuset at all until some container needs the controller.
+		if set := each.CPUs(); set != "" && set != podsRoot.CPUs() {
 			note("cpuset", set)
 		}
 		if limit := each.MemoryBytes(); limit != unlimited {
