@@ -24,10 +24,11 @@ const (
 )
 
 func shrinkPodsRoot(t testing.TB) {
-	// The page cache of an earlier test's pods would count as used. v2 answers with an error once nothing is left.
+	// The page cache of an earlier test's pods would count as used. v2 answers EAGAIN once nothing is left, on
+	// which a write from Go would wait for ever.
 	if left := podsRoot.UsedBytes(); left > 100*mib {
 		t.Logf("earlier pods left %d MiB", left/mib)
-		_ = podsRoot.Write("memory.force_empty", "memory.reclaim", fmt.Sprint(left))
+		sh(t, "echo %d >%s || true", left, podsRoot.File("memory.force_empty", "memory.reclaim"))
 	}
 	sh(t, "lab-pods-memory %d", podsMiB)
 	t.Cleanup(func() {
