@@ -9,21 +9,23 @@ import (
 // What the undo record does not list can still be in the files: another agent has run here, or the record was lost.
 // This file makes it owed, by comparing the files with kubelet's values.
 
-// Inherit lifts what only a restriction can have set. A pod's weight, quota and memory limit may be its own, so they
-// stay until Check.
+// Inherit lifts the cap and the cpusets that another agent may have left under BestEffort. Without a whole record it
+// also lifts ebbd's own restrictions. A pod's weight, quota and memory limit may be its own, so they stay until Check.
 func (t *Tree) Inherit() {
 	root := t.bestEffort
 	root.record.Suppressed = true
-	root.record.Idle = true
-	root.record.Unchecked = root.record.Unchecked || (!t.journal.whole && len(t.pods) > 0)
 	root.unsaved = true
-	t.oweDifferences(root, plainSettings)
-	for _, pod := range root.children {
-		pod.walk(func(g *group) { t.oweDifferences(g, restrictionSettings) })
+	root.owe(setting{knob: quotaKnob})
+	left := []setting{{knob: cpusKnob}}
+	if !t.journal.whole {
+		root.record.Idle = true
+		root.record.Unchecked = len(t.pods) > 0
+		t.oweDifferences(root, plainSettings)
+		left = append(left, setting{knob: softKnob}, setting{knob: ioWeightKnob}, setting{knob: bfqWeightKnob})
+		t.journal.whole = true // from here on, Unchecked says what it lacks
 	}
+	root.walk(func(g *group) { t.oweDifferences(g, left) })
 }
-
-var restrictionSettings = []setting{{knob: cpusKnob}, {knob: softKnob}, {knob: ioWeightKnob}, {knob: bfqWeightKnob}}
 
 // Unchecked reports whether Check is still to be called.
 func (t *Tree) Unchecked() bool { return t.bestEffort.record.Unchecked }

@@ -111,6 +111,16 @@ func TestRestoreWithNoRecordAndNoListClearsBestEffort(t *testing.T) {
 	})
 }
 
+func TestWithAWholeRecordKubeletsLimitOnTheRootStays(t *testing.T) {
+	onEveryNode(t, func(r *rig) {
+		r.enforce()
+		require.NoError(r, r.tree.Release())
+		r.write(r.node.BestEffort(), r.memoryFile(), "1073741824") // as qosReserved does
+		r.enforce()
+		assert.Equal(r, policy.GiB, r.node.BestEffort().MemoryLimit())
+	})
+}
+
 func TestOnlyAQuotaThatABurstRaisedIsPutBack(t *testing.T) {
 	onEveryNode(t, func(r *rig) {
 		r.open()

@@ -2,7 +2,8 @@
 // names from those of the cgroupfs driver.
 //
 // Start at tree.go. mirror.go follows what comes and goes, want.go says what each file should hold, sync.go writes the
-// difference, and journal.go keeps the way back. knobs.go lists the files.
+// difference, and journal.go keeps the way back. knobs.go lists the files, stock.go has kubelet's values for them,
+// and runtime.go waits for the container runtime.
 package cgroupfs
 
 import (

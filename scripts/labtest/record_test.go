@@ -85,7 +85,7 @@ func TestAFullRunDirectoryHoldsNothingUp(t *testing.T) {
 	expectHeld(t, pods)
 	late := start(t, halfCPUPod("late", "pause"))
 	eventually(t, func(c *check) { assert.True(c, hasHalfCPU(late.container("main"))) })
-	assert.Contains(t, problems(t), health.StateUnsaved)
+	eventually(t, func(c *check) { assert.Contains(c, problems(c), health.StateUnsaved) })
 	assert.NotContains(t, problems(t), health.WriteFailing)
 
 	sh(t, "systemctl restart ebbd")
