@@ -38,7 +38,6 @@ func expectHalfCPU(t testing.TB, p *pod) {
 }
 
 func TestStockInstall(t *testing.T) {
-	since := time.Now().Unix()
 	begin(t, "")
 	burner := start(t, halfCPUPod("bare", "burn 2"))
 	expectHalfCPU(t, burner)
@@ -47,7 +46,7 @@ func TestStockInstall(t *testing.T) {
 	eventually(t, func(c *check) { assert.Equal(c, "bpf", status(c).Wait.Source) })
 	assert.Equal(t, "api", status(t).PodSource)
 	assert.Empty(t, problems(t))
-	assert.Empty(t, sh(t, "journalctl -q --since @%d _COMM=ebbd", since), "a healthy node logs nothing")
+	assert.Empty(t, sh(t, "journalctl -q _COMM=ebbd _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID ebbd)"), "a healthy node logs nothing")
 	assert.Contains(t, sh(t, "systemctl status ebbd"), "healthy; enforce mode")
 	assert.Equal(t, "700 root", sh(t, "stat -c '%%a %%U' /run/ebbd/control.sock"))
 	for _, verb := range []string{"run", "restore"} {
