@@ -56,8 +56,8 @@ func (t *Tree) oweDifferences(g *group, settings []setting) {
 		if t.layout.file(s.knob) == "" || !t.mayBeLeft(g, s) {
 			continue
 		}
-		if _, fromFile := g.record.Stock[s]; fromFile && s.knob == softKnob {
-			g.setStock(s, number[int64](policy.Unlimited))
+		if s.knob == softKnob {
+			g.forgetSoftLimit()
 		}
 		if s.knob == cpusKnob || t.differs(g, s) {
 			g.owe(s)

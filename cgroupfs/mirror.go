@@ -64,7 +64,8 @@ func (t *Tree) handleWrite(g *group, name string) {
 	switch {
 	case isKnob:
 		g.turn.noteWrite(k, g.level)
-		if k == softKnob {
+		// In a file that ebbd has left to kubelet, the next bound finds the new value.
+		if k == softKnob && !g.owes(setting{knob: k}) {
 			g.forgetSoftLimit()
 		}
 		if t.resized(g, k) {

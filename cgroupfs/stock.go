@@ -69,10 +69,10 @@ func (t *Tree) learnSoftLimit(f *file, found content) bool {
 	return true
 }
 
-// forgetSoftLimit is for a write to a file that ebbd has left to kubelet. The next bound finds the new value.
+// forgetSoftLimit drops what was taken from the file, if anything.
 func (g *group) forgetSoftLimit() {
 	s := setting{knob: softKnob}
-	if _, known := g.record.Stock[s]; known && !g.owes(s) {
+	if _, known := g.record.Stock[s]; known {
 		g.setStock(s, number[int64](policy.Unlimited))
 	}
 }

@@ -26,7 +26,7 @@ func Hints(pod *Pod, tier Tier) Reasons {
 		if c.Native != (Resources{}) && tier != BestEffort {
 			hints.Addf("Container %s asks for native cpu or memory, which moved the pod out of BestEffort. Was it injected, or given a LimitRange default?", c.Name)
 		}
-		if limit := c.limit().Min(orElse(pod.BatchLimit, c.limit())); pod.hasBatchValues() && (limit.CPU == Unlimited || limit.Memory == Unlimited) {
+		if limit := c.limit().Min(OrElse(pod.BatchLimit, c.limit())); pod.hasBatchValues() && (limit.CPU == Unlimited || limit.Memory == Unlimited) {
 			hints.Addf("Container %s lacks a CPU or memory limit, so the pod as a whole lacks it too.", c.Name)
 		}
 	}

@@ -87,7 +87,7 @@ func (in PodInput) asEnforced() *Pod {
 func (p *Pod) stock() Limits { return stockLimits(p.NativeRequest(), p.nativeLimit()) }
 
 func (p *Pod) stockOf(c Container) Limits {
-	return stockLimits(c.Native.Request, c.nativeLimit().Min(orElse(p.PodLevel.Limit, c.nativeLimit())))
+	return stockLimits(c.Native.Request, c.nativeLimit().Min(OrElse(p.PodLevel.Limit, c.nativeLimit())))
 }
 
 // KubeletQuotas are the quotas that kubelet gives a pod.

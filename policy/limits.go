@@ -128,7 +128,7 @@ func (plan *PodPlan) weigh(in PodInput, shares Shares, why string) {
 func (plan *PodPlan) limit(in PodInput) {
 	pod := in.asEnforced()
 	request := pod.Request()
-	limit := orElse(pod.BatchLimit, pod.Total(Container.limit)).Min(pod.nativeLimit())
+	limit := OrElse(pod.BatchLimit, pod.Total(Container.limit)).Min(pod.nativeLimit())
 	want := in.batchLimits(request, limit)
 	// Every restart of a container runs runc under the pod's limit, before ebbd can hear of it.
 	want.Memory = max(limit.Memory, startMemory)

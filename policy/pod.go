@@ -133,17 +133,18 @@ func (p *Pod) overridden(podLevel, total Amounts) Amounts {
 	return total
 }
 
-func (c Container) request() Amounts { return orElse(c.Batch.Request, c.Native.Request) }
+func (c Container) request() Amounts { return OrElse(c.Batch.Request, c.Native.Request) }
 
 // limit never exceeds a native limit: ebbd only tightens what kubelet set.
 func (c Container) limit() Amounts {
-	return orElse(c.Batch.Limit, c.nativeLimit()).Min(c.nativeLimit())
+	return OrElse(c.Batch.Limit, c.nativeLimit()).Min(c.nativeLimit())
 }
 
 func (c Container) nativeLimit() Amounts {
-	return orElse(c.Native.Limit, Amounts{CPU: Unlimited, Memory: Unlimited})
+	return OrElse(c.Native.Limit, Amounts{CPU: Unlimited, Memory: Unlimited})
 }
 
-func orElse(given, otherwise Amounts) Amounts {
+// OrElse takes each amount that is given, and the other where it is zero.
+func OrElse(given, otherwise Amounts) Amounts {
 	return Amounts{CPU: cmp.Or(given.CPU, otherwise.CPU), Memory: cmp.Or(given.Memory, otherwise.Memory)}
 }

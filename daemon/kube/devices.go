@@ -1,10 +1,6 @@
 package kube
 
-import (
-	"cmp"
-
-	"github.com/ebbd/ebbd/policy"
-)
+import "github.com/ebbd/ebbd/policy"
 
 // deviceClaim is the node's CPU and memory that comes with a claim of dynamic resource allocation (DRA).
 type deviceClaim struct {
@@ -76,10 +72,6 @@ func (d devices) addToPod(pod *policy.Pod) {
 	for _, c := range pod.Containers {
 		limit = whereSet(c.Native.Limit, limit) // one container without a limit leaves the pod without
 	}
-	pod.PodLevel.Request = orElse(pod.PodLevel.Request, request.Plus(d.shared))
-	pod.PodLevel.Limit = orElse(pod.PodLevel.Limit, limit)
-}
-
-func orElse(given, otherwise policy.Amounts) policy.Amounts {
-	return policy.Amounts{CPU: cmp.Or(given.CPU, otherwise.CPU), Memory: cmp.Or(given.Memory, otherwise.Memory)}
+	pod.PodLevel.Request = policy.OrElse(pod.PodLevel.Request, request.Plus(d.shared))
+	pod.PodLevel.Limit = policy.OrElse(pod.PodLevel.Limit, limit)
 }
