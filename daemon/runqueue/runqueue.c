@@ -3,16 +3,9 @@
 // Measures for how long service tasks were runnable while batch held their CPU. One hook is enough, because the
 // scheduler already notes in each task when it was queued.
 
-#include <linux/bpf.h>
-#include <bpf/bpf_helpers.h>
-#include <bpf/bpf_core_read.h>
+#include "../bpf/pods.h"
 
-// The few kernel fields that are read. The loader finds their offsets in the running kernel's BTF.
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct kernfs_node { __u64 id; };
-struct cgroup;
-struct cgroup_subsys_state { struct cgroup *cgroup; struct cgroup_subsys_state *parent; };
-struct cgroup { struct kernfs_node *kn; };
 struct task_group { struct cgroup_subsys_state css; };
 struct rq { __u64 clock; };
 struct cfs_rq { struct rq *rq; __u64 throttled_clock_pelt_time; };
@@ -35,13 +28,11 @@ struct task_struct {
 #define SCHED_BATCH 3
 #define SCHED_IDLE 5
 #define NICE_ZERO_PRIO 120
-#define MAX_NESTING 8
 #define BUCKETS 12
 #define RUNS 16 // any kernel thread breaks a run of batch, so one wait spans several
 #define BACKLOG_FADE 4 // a wait is forgotten after this many times its length
 
 // Set by the daemon.
-volatile __u64 pods_root, burstable_root, besteffort_root;
 volatile __u64 tolerated_ns;
 volatile __u64 alarm_at_ns; // the value of late_ns at which to wake the daemon; 0 for never
 
@@ -98,24 +89,6 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 65536); // a whole page on every architecture
 } alarms SEC(".maps");
-
-// Returns the cgroup id of the task's pod, or 0. Going by the scheduler's own group works on v1 and v2 alike.
-static __always_inline __u64 pod_of(struct task_struct *task, int *best_effort)
-{
-	struct cgroup_subsys_state *css = &task->sched_task_group->css;
-	__u64 below = 0;
-
-	for (int i = 0; i < MAX_NESTING && css; i++, css = css->parent) {
-		__u64 id = css->cgroup->kn->id;
-
-		if (id == besteffort_root || id == burstable_root || id == pods_root) {
-			*best_effort = id == besteffort_root;
-			return below;
-		}
-		below = id;
-	}
-	return 0;
-}
 
 // Returns a time by which the group's last throttling had ended: a wait for its own quota is not batch's fault.
 static __always_inline __u64 throttled_until(struct cfs_rq *queue, __u64 now)
@@ -198,7 +171,7 @@ int on_switch(__u64 *args)
 
 	if (!cpu)
 		return 0;
-	pod_id = pod_of(next, &batch);
+	pod_id = pod_of(&next->sched_task_group->css, &batch);
 	if (pod_id)
 		pod = bpf_map_lookup_elem(&pods, &pod_id);
 	// Only a pod that the daemon has not tracked yet is judged by its path.
@@ -228,6 +201,3 @@ int on_switch(__u64 *args)
 		count_late(waited);
 	return 0;
 }
-
-// The kernel lets only GPL-compatible programs read its structures.
-char LICENSE[] SEC("license") = "Dual MIT/GPL";
