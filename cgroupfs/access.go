@@ -1,7 +1,6 @@
 package cgroupfs
 
 import (
-	"cmp"
 	"errors"
 	"strings"
 
@@ -19,17 +18,10 @@ func (d Dir) get(s setting) (content, error) {
 		return content{}, err
 	}
 	if spec.perDevice {
-		text = lineFor(text, s.device)
+		text, _ = lineWith(text, string(s.device))
 	}
 	found, err := spec.parse(d, text)
 	return found, d.naming(spec.controller, file, err)
-}
-
-// lineFor returns a device's value, or else the default. Before Linux 5.4, BFQ's file has nothing but the latter.
-func lineFor(text, device string) string {
-	own, _ := lineWith(text, device)
-	fallback, _ := lineWith(text, "default")
-	return cmp.Or(own, fallback, text)
 }
 
 // holds reports whether a file would stay as it is if want were written to it.
@@ -45,7 +37,7 @@ func (d Dir) set(s setting, want content) error {
 	}
 	spec := &knobs[s.knob]
 	file := d.layout.file(s.knob)
-	text := strings.TrimSpace(s.device + " " + spec.format(d.layout, want))
+	text := strings.TrimSpace(string(s.device) + " " + spec.format(d.layout, want))
 	err := d.write(spec.controller, file, text)
 	// The kernel refuses a quota below a burst allowance, which koordlet may have left.
 	if s.knob == quotaKnob && errors.Is(err, unix.EINVAL) && d.clearBurst() {

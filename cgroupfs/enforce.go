@@ -7,8 +7,8 @@ import (
 	"github.com/ebbd/ebbd/topology"
 )
 
-// ErrStillWriting means that a release has to be repeated once a worker has finished with a memory limit.
-var ErrStillWriting = errors.New("a memory limit is still being written")
+// ErrStillWriting means that a release has to be repeated once a worker has finished its write.
+var ErrStillWriting = errors.New("a limit is still being written")
 
 // Enforce starts writing. If the last agent here was not ebbd, what it left under BestEffort goes back to kubelet's
 // values, and with clearBursts so does every pod's burst allowance.

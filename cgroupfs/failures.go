@@ -3,6 +3,8 @@ package cgroupfs
 import (
 	"errors"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Counters count since the tree was opened.
@@ -125,7 +127,11 @@ func (t *Tree) settle(f *file, err error) error {
 // crun gives its inner group controllers last of all, and the tree hears of that.
 func (f *file) moot(err error) bool {
 	spec := &knobs[f.knob]
-	return missing(err) && (f.undoing || spec.optional || f.group.level == innerLevel || !f.group.dir.exists(spec.controller))
+	if spec.perDevice {
+		// ENODEV says that the disk has gone. On v1 a group's I/O files come later than the group, and unannounced.
+		return errors.Is(err, unix.ENODEV) || (missing(err) && (f.undoing || !f.group.dir.exists(cpuController)))
+	}
+	return missing(err) && (f.undoing || f.group.level == innerLevel || !f.group.dir.exists(spec.controller))
 }
 
 // fail keeps the error, and sets the time of the next try.

@@ -151,20 +151,3 @@ func TestAMissingDirectoryIsNoFailure(t *testing.T) {
 		r.assertNoErrors()
 	})
 }
-
-func TestAMissingOptionalFileIsNoFailure(t *testing.T) {
-	onV2(t, func(r *rig) {
-		r.enforce()
-		pod := r.addBatch()
-		pod.Group().HideFile("io.weight")
-		r.restrict(pod, everything())
-		r.pass(time.Second)
-		assert.Empty(r, r.tree.Failures())
-		r.assertNoErrors()
-
-		pod.Group().ShowFile("io.weight")
-		r.write(pod.Group(), "cgroup.subtree_control", "+io")
-		r.settle()
-		assert.Equal(r, "default 1", pod.Group().Read("io.weight"))
-	})
-}

@@ -2,6 +2,7 @@ package cgroupfs
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/ebbd/ebbd/policy"
 )
@@ -21,7 +22,8 @@ func (t *Tree) Inherit() {
 		root.record.Idle = true
 		root.record.Unchecked = len(t.pods) > 0
 		t.oweDifferences(root, plainSettings)
-		left = append(left, setting{knob: softKnob}, setting{knob: ioWeightKnob}, setting{knob: bfqWeightKnob})
+		left = append(left, setting{knob: softKnob})
+		root.walk(func(g *group) { t.oweDifferences(g, g.dir.foundCaps()) })
 		t.journal.whole = true // from here on, Unchecked says what it lacks
 	}
 	root.walk(func(g *group) { t.oweDifferences(g, left) })
@@ -46,7 +48,7 @@ func (t *Tree) Check() {
 func (t *Tree) checkPods() {
 	for _, pod := range t.pods {
 		if pod.tier == policy.BestEffort || (pod.plan != nil && pod.plan.Kind == policy.KindBatch) {
-			pod.walk(func(g *group) { t.oweDifferences(g, plainSettings) })
+			pod.walk(func(g *group) { t.oweDifferences(g, slices.Concat(plainSettings, g.dir.foundCaps())) })
 		}
 	}
 }
@@ -56,9 +58,7 @@ func (t *Tree) oweDifferences(g *group, settings []setting) {
 		if t.layout.file(s.knob) == "" || !t.mayBeLeft(g, s) {
 			continue
 		}
-		if s.knob == softKnob {
-			g.forgetSoftLimit()
-		}
+		g.forgetLearned(s)
 		if s.knob == cpusKnob || t.differs(g, s) {
 			g.owe(s)
 		}
@@ -79,7 +79,9 @@ func (t *Tree) mayBeLeft(g *group, s setting) bool {
 	case softKnob:
 		return g.level <= podLevel && (g.plan == nil || !g.plan.KubeletThrottles)
 	case ioWeightKnob, bfqWeightKnob:
-		return g.level <= podLevel
+		return g.level == rootLevel
+	case readBytesKnob, writeBytesKnob, readOperationsKnob, writeOperationsKnob:
+		return g.capsDisks()
 	default:
 		return known || usual
 	}

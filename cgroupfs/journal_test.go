@@ -102,45 +102,17 @@ func TestARecordOfAnotherGroupAtThePathIsIgnored(t *testing.T) {
 	})
 }
 
-// withDevice gives io.weight a line for one disk, in every group.
-type withDevice struct {
-	cgroupfs.Kernel
-	weight *string // empty while the disk has the default
-}
-
-func (k withDevice) Read(dir, file string) (string, error) {
-	text, err := k.Kernel.Read(dir, file)
-	if file == "io.weight" && *k.weight != "" {
-		text += "\n8:16 " + *k.weight
-	}
-	return text, err
-}
-
-func (k withDevice) Write(dir, file, value string) error {
-	weight, isDevice := strings.CutPrefix(value, "8:16 ")
-	if !isDevice {
-		return k.Kernel.Write(dir, file, value)
-	}
-	*k.weight = strings.TrimPrefix(weight, "default")
-	return nil
-}
-
-func TestValuesThatAreZeroOrPerDeviceAreKeptAndUndone(t *testing.T) {
-	const want = `"want":{"io-weight 8:16":50,"soft-memory":0}`
+func TestAValueOfZeroIsKeptAndUndone(t *testing.T) {
+	const want = `"want":{"soft-memory":0}`
 	onV2(t, func(r *rig) {
-		var weight string
-		r.kernel = withDevice{Kernel: r.kernel, weight: &weight}
 		pod := r.node.AddPod(simnode.PodSpec{})
 		r.writeJournal(2, r.line(pod.Group(), want))
 		r.enforce()
 		assert.Equal(r, "0", pod.Group().Read("memory.high"))
-		assert.Equal(r, "50", weight)
-		assert.Equal(r, "default 100", pod.Group().Read("io.weight"))
 		assert.Contains(r, r.journal(), want)
 
 		r.restore(cgroupfs.RestoreAll)
 		assert.Equal(r, unlimitedMemory, pod.Group().MemoryHigh())
-		assert.Equal(r, "100", weight)
 	})
 }
 

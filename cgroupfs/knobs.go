@@ -20,8 +20,12 @@ const (
 	cpusKnob                  // a set
 	memoryKnob                // in bytes
 	softKnob                  // in bytes
-	ioWeightKnob              // for iocost
-	bfqWeightKnob             // for the BFQ scheduler
+	readBytesKnob             // this and the next three are for each second, on one disk
+	writeBytesKnob
+	readOperationsKnob
+	writeOperationsKnob
+	ioWeightKnob // this and the next are only undone, for an undo record of version 1
+	bfqWeightKnob
 	knobCount
 )
 
@@ -32,6 +36,7 @@ const (
 	atOnce   order = iota
 	nested         // on v1, a rise for the groups above, and a fall for those below
 	inWorker       // for nothing, but it may have to reclaim memory
+	inTurn         // for the other writes to its disk, in a worker
 )
 
 // knobSpec describes a knob's file.
@@ -39,8 +44,8 @@ type knobSpec struct {
 	name       string // in the undo record
 	controller controller
 	v1, v2     string // empty where the version has no such file
-	optional   bool   // not every kernel has the file
-	perDevice  bool   // the file has a line for each device, after a default
+	perDevice  bool   // the file has a line for each device that has a value
+	learned    bool   // a value that ebbd has not written is kubelet's, the runtime's or the operator's
 	order      order
 	stock      int64 // what kubelet leaves in it unless the pod's spec says otherwise
 
@@ -73,28 +78,31 @@ var knobs = [knobCount]knobSpec{
 	},
 	softKnob: {
 		name: "soft-memory", controller: memoryController, v2: "memory.high",
-		order: inWorker, stock: policy.Unlimited, parse: parseNumber, format: formatBytes,
+		learned: true, order: inWorker, stock: policy.Unlimited, parse: parseNumber, format: formatBytes,
 	},
+	readBytesKnob:       capSpec("read-bytes", "read_bps", "rbps"),
+	writeBytesKnob:      capSpec("write-bytes", "write_bps", "wbps"),
+	readOperationsKnob:  capSpec("read-operations", "read_iops", "riops"),
+	writeOperationsKnob: capSpec("write-operations", "write_iops", "wiops"),
 	ioWeightKnob: {
 		name: "io-weight", controller: cpuController, v2: "io.weight",
-		optional: true, perDevice: true, stock: defaultIOWeight, parse: parseNumber, format: formatNumber,
+		stock: defaultIOWeight, parse: parseIOWeight, format: formatNumber,
 	},
 	bfqWeightKnob: {
 		name: "bfq-weight", controller: cpuController, v2: "io.bfq.weight",
-		optional: true, perDevice: true, stock: defaultIOWeight, parse: parseNumber, format: formatNumber,
+		stock: defaultIOWeight, parse: parseIOWeight, format: formatNumber,
 	},
 }
 
 const (
 	periodFile      = "cpu.cfs_period_us"
 	defaultIOWeight = 100
-	lowestIOWeight  = 1
 )
 
 // file returns the knob's file, or "" if this version has none.
 func (l *Layout) file(k knob) string { return l.byVersion(knobs[k].v1, knobs[k].v2) }
 
-// knobIn returns the knob that a file belongs to.
+// knobIn returns the first knob that a file belongs to.
 func (l *Layout) knobIn(file string) (knob, bool) {
 	if file == periodFile {
 		return quotaKnob, true
@@ -139,6 +147,12 @@ func formatWeight(l *Layout, c content) string {
 		c.number = lineWeight(c.number)
 	}
 	return formatNumber(l, c)
+}
+
+// parseIOWeight takes the default. Before Linux 5.4, BFQ's file has nothing but that number.
+func parseIOWeight(d Dir, text string) (content, error) {
+	weight, _ := lineWith(text, "default")
+	return parseNumber(d, cmp.Or(weight, text))
 }
 
 func parseQuota(d Dir, text string) (content, error) {

@@ -31,7 +31,7 @@ func newPlainFiles(t *testing.T, groups ...string) plainFiles {
 }
 
 func (k plainFiles) Mounts() (cgroupfs.Mounts, error) {
-	return cgroupfs.Mounts{V2: true, Dirs: [...]string{k.top, k.top, k.top, k.top}}, nil
+	return cgroupfs.Mounts{V2: true, Dirs: [...]string{k.top, k.top, k.top, k.top, k.top}}, nil
 }
 
 func (plainFiles) Read(dir, file string) (string, error) {

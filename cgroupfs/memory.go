@@ -27,20 +27,18 @@ func (t *Tree) startMemoryWrite(f *file) {
 	if t.mode == releasing {
 		return
 	}
-	f.writing = true
-	t.inFlight++
 	dir, s, aim := f.group.dir, f.setting, f.aim
 	// v2 would enforce a limit that has not been in force yet by killing.
 	careful := s.knob == memoryKnob && !f.held
 	bound := min(f.group.restriction.Bound.Hard, policy.Bytes(f.group.stockOf(s).number))
-	go func() {
+	t.startWrite(f, func() error {
 		err := dir.lowerMemory(s, policy.Bytes(aim.number), careful)
 		// Until a pod fits under its own limit, its bound has to stop it.
 		if errors.Is(err, ErrOverLimit) && bound > policy.Bytes(aim.number) && bound != policy.Unlimited && careful {
 			_ = dir.lowerMemory(s, bound, careful) // the next try brings a new bound
 		}
-		t.post(func() { t.finishMemoryWrite(f, aim, err) })
-	}()
+		return err
+	})
 }
 
 func (d Dir) lowerMemory(s setting, limit policy.Bytes, careful bool) error {
@@ -58,20 +56,4 @@ func (d Dir) lowerMemory(s setting, limit policy.Bytes, careful bool) error {
 		return fmt.Errorf("%w of %v", ErrOverLimit, limit)
 	}
 	return err
-}
-
-func (t *Tree) finishMemoryWrite(f *file, written value, err error) {
-	t.inFlight--
-	f.writing = false
-	if f.group.inode == 0 {
-		return
-	}
-	if err == nil {
-		t.countWrite(f)
-	}
-	if f.aim == written && t.mode != watching {
-		_ = t.settle(f, err) // kept in t.failures
-	}
-	// The plan or the file may have changed meanwhile.
-	t.repair(f)
 }

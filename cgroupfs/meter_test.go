@@ -142,7 +142,7 @@ func TestServicePressureNeedsV2(t *testing.T) {
 		r.node.Burstable().SetCPUPressure(0.25)
 		r.node.BestEffort().SetCPUPressure(1)
 		time.Sleep(4 * time.Second)
-		waited, available := r.layout().ServicePressure()
+		waited, available := r.layout().ServicePressure("cpu")
 		assert.Equal(r, r.v2, available)
 		assert.Equal(r, r.byVersion("0s", "1s"), waited.String())
 	})

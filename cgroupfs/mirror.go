@@ -64,15 +64,18 @@ func (t *Tree) handleWrite(g *group, name string) {
 	switch {
 	case isKnob:
 		g.turn.noteWrite(k, g.level)
-		// In a file that ebbd has left to kubelet, the next bound finds the new value.
-		if k == softKnob && !g.owes(setting{knob: k}) {
-			g.forgetSoftLimit()
+		file := t.layout.file(k)
+		// In a file that ebbd has left to others, the next restriction finds the new value.
+		for s := range g.record.Stock {
+			if t.layout.file(s.knob) == file && !g.owes(s) {
+				g.forgetLearned(s)
+			}
 		}
 		if t.resized(g, k) {
 			t.note(Change{Kind: PodResized, Pod: g.podGroup().pod()})
 		}
 		for _, f := range g.files {
-			if f.knob == k {
+			if t.layout.file(f.knob) == file {
 				t.repair(f)
 			}
 		}

@@ -127,14 +127,14 @@ func TestAControllerThatComesToThePodsIsWrittenAtOnce(t *testing.T) {
 	onV2(t, func(r *rig) {
 		r.enforce()
 		pod := r.addBatch()
-		pod.Group().HideFile("io.weight")
+		pod.Group().HideFile("io.max")
 		r.restrict(pod, everything())
 
 		// A pod's own files come from the group above it.
-		pod.Group().ShowFile("io.weight")
+		pod.Group().ShowFile("io.max")
 		r.write(r.node.BestEffort(), "cgroup.subtree_control", "+io")
 		r.settle()
-		assert.Equal(r, "default 1", pod.Group().Read("io.weight"))
+		assert.Equal(r, diskShare(), pod.Group().DiskCap(sda))
 
 		reads := r.node.Reads()
 		r.write(r.node.BestEffort(), "cgroup.subtree_control", "+io")

@@ -16,18 +16,19 @@ const (
 	memoryController
 	cpusetController
 	cpuacctController
+	ioController
 	controllerCount
 
-	// Nothing is written to cpuacct, so only the hierarchies before it are watched.
+	// Nothing is written to cpuacct, and nothing resets v1's disk caps, so only the hierarchies before those are watched.
 	watchedControllers = cpuacctController
 )
 
-var controllerNames = [controllerCount]string{"cpu", "memory", "cpuset", "cpuacct"}
+var controllerNames = [controllerCount]string{"cpu", "memory", "cpuset", "cpuacct", "blkio"}
 
 // Mounts says where the controllers are. On v2 all are in one place.
 type Mounts struct {
 	V2      bool                    `json:"v2"`
-	Dirs    [controllerCount]string `json:"dirs"`    // cpu, memory, cpuset, cpuacct
+	Dirs    [controllerCount]string `json:"dirs"`    // cpu, memory, cpuset, cpuacct, and blkio if it is mounted
 	Unified string                  `json:"unified"` // the v2 mount, which a hybrid host has too
 }
 
@@ -58,14 +59,14 @@ func mountsIn(table []*procfs.MountInfo) (Mounts, error) {
 	if mounts.Dirs[cpuController] == "" && mounts.Unified != "" {
 		return unifiedMounts(mounts.Unified), nil
 	}
-	if slices.Contains(mounts.Dirs[:], "") {
+	if slices.Contains(mounts.Dirs[:ioController], "") {
 		return mounts, errors.New("the cpu, cpuacct, cpuset and memory cgroup controllers are not all mounted")
 	}
 	return mounts, nil
 }
 
 func unifiedMounts(dir string) Mounts {
-	return Mounts{V2: true, Dirs: [...]string{dir, dir, dir, dir}, Unified: dir}
+	return Mounts{V2: true, Dirs: [...]string{dir, dir, dir, dir, dir}, Unified: dir}
 }
 
 func mountRank(mount *procfs.MountInfo) int {
@@ -79,6 +80,14 @@ func mountRank(mount *procfs.MountInfo) int {
 // hierarchy returns the first controller that shares a mount with c, so that each directory is watched once.
 func (m *Mounts) hierarchy(c controller) controller {
 	return controller(slices.Index(m.Dirs[:], m.Dirs[c]))
+}
+
+// heardThrough returns the controller whose hierarchy brings news of a group's files in this one.
+func (c controller) heardThrough() controller {
+	if c >= watchedControllers {
+		return cpuController
+	}
+	return c
 }
 
 // byVersion chooses between what cgroup v1 and v2 call a thing.

@@ -25,7 +25,7 @@ func TestMounts(t *testing.T) {
 		v1("/", "/s", "cpuset"),
 	})
 	require.NoError(t, err)
-	assert.Equal(t, Mounts{Dirs: [...]string{"/c", "/m", "/s", "/c"}, Unified: v2.MountPoint}, hybrid)
+	assert.Equal(t, Mounts{Dirs: [...]string{"/c", "/m", "/s", "/c", ""}, Unified: v2.MountPoint}, hybrid)
 
 	unified, err := mountsIn([]*procfs.MountInfo{{FSType: "cgroup2", Root: "/", MountPoint: "/run/cilium/cgroupv2"}, v2})
 	require.NoError(t, err)

@@ -46,7 +46,7 @@ func (t *Tree) SetPodPlan(uid string, plan policy.PodPlan) {
 
 // Restrict tells the tree what the node's plan asks of a pod, and writes what that changes.
 func (t *Tree) Restrict(uid string, restriction policy.Restriction) {
-	if g := t.pods[uid]; g != nil && g.restriction != restriction {
+	if g := t.pods[uid]; g != nil && !g.restriction.Equal(restriction) {
 		g.restriction = restriction
 		t.syncAll(g, changedFiles)
 	}

@@ -73,9 +73,9 @@ func TestUndoRecordOfVersion2(t *testing.T) {
 	}
 	container := record{
 		Want: values{
-			{knob: cpusKnob}:                     {cpus: topology.NewCPUSet(2, 3)},
-			{knob: softKnob}:                     {},
-			{knob: ioWeightKnob, device: "8:16"}: {number: 50},
+			{knob: cpusKnob}:                       {cpus: topology.NewCPUSet(2, 3)},
+			{knob: softKnob}:                       {},
+			{knob: writeBytesKnob, device: "8:16"}: {number: 50},
 		},
 	}
 	text, err := os.ReadFile("testdata/v2/undo.jsonl")

@@ -227,10 +227,10 @@ func boundAt(hard policy.Bytes) policy.Restriction {
 // everything restricts a pod in each way there is.
 func everything() policy.Restriction {
 	return policy.Restriction{
-		Share:      250,
-		CPUs:       topology.NewCPUSet(3),
-		Bound:      policy.MemoryBound{Soft: 256 * policy.MiB, Hard: 512 * policy.MiB},
-		YieldsDisk: true,
+		Share: 250,
+		CPUs:  topology.NewCPUSet(3),
+		Bound: policy.MemoryBound{Soft: 256 * policy.MiB, Hard: 512 * policy.MiB},
+		Disks: cappedOn(sda).Disks,
 	}
 }
 
@@ -246,7 +246,7 @@ func (r *rig) stateOf(pods ...*simnode.Pod) state {
 	all := state{}
 	for _, g := range groups {
 		all[g.Path()+"/CPUs"] = g.CPUs().String()
-		for _, file := range []string{r.weightFile(), r.quotaFile(), r.memoryFile(), "memory.high", "io.weight", "io.bfq.weight", "cpu.idle"} {
+		for _, file := range []string{r.weightFile(), r.quotaFile(), r.memoryFile(), "memory.high", "io.weight", "io.bfq.weight", r.readBytesFile(), "cpu.idle"} {
 			all[g.Path()+"/"+file] = g.Read(file)
 		}
 	}

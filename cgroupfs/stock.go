@@ -1,7 +1,5 @@
 package cgroupfs
 
-import "github.com/ebbd/ebbd/policy"
-
 // A group's stock is what kubelet would have it hold. Most of it follows from the pod's spec, and can change with it.
 
 // stockOf returns what kubelet would have a setting hold.
@@ -23,7 +21,7 @@ func (g *group) setStock(s setting, stock value) {
 	g.record.Stock = g.record.Stock.with(s, stock)
 	g.unsaved = true
 	// News of a resize lags, so ebbd may have put the old value back after kubelet wrote the new one.
-	if g.owes(s) || (known && s.knob != softKnob && g.file(s) != nil) {
+	if g.owes(s) || (known && !knobs[s.knob].learned && g.file(s) != nil) {
 		g.record.Undo = g.record.Undo.with(s, stock)
 	}
 }
@@ -55,24 +53,24 @@ func (t *Tree) resized(g *group, k knob) bool {
 	return f == nil || !f.aimed || !t.layout.holds(k, found, f.aim)
 }
 
-// Kubelet's MemoryQoS gives some pods a soft limit, by a formula that changes between releases. So this one stock
-// value is taken from the file: it is whatever ebbd finds there and has not written.
+// Kubelet's MemoryQoS gives some pods a soft limit, by a formula that changes between releases, and a disk can have a
+// cap from the runtime or the operator. So these stock values are learned from the file: they are whatever ebbd finds
+// there and has not written.
 
-// learnSoftLimit reports whether what was found is news of kubelet's soft limit.
-func (t *Tree) learnSoftLimit(f *file, found content) bool {
+// learnStock reports whether what was found is news of such a value.
+func (t *Tree) learnStock(f *file, found content) bool {
 	g := f.group
 	anothers := !g.owes(f.setting) || (f.held && !t.layout.holds(f.knob, found, f.aim))
-	if f.knob != softKnob || !anothers || found.value == g.stockOf(f.setting) {
+	if !knobs[f.knob].learned || !anothers || found.value == g.stockOf(f.setting) {
 		return false
 	}
 	g.setStock(f.setting, found.value)
 	return true
 }
 
-// forgetSoftLimit drops what was taken from the file, if anything.
-func (g *group) forgetSoftLimit() {
-	s := setting{knob: softKnob}
-	if _, known := g.record.Stock[s]; known {
-		g.setStock(s, number[int64](policy.Unlimited))
+// forgetLearned drops what was taken from the file, if anything.
+func (g *group) forgetLearned(s setting) {
+	if _, known := g.record.Stock[s]; known && knobs[s.knob].learned {
+		g.setStock(s, number(knobs[s.knob].stock))
 	}
 }

@@ -59,19 +59,19 @@ func (t *Tree) syncAll(top *group, extent extent) {
 // plainSettings are those that any group can have.
 var plainSettings = func() (settings []setting) {
 	for k := range knobCount {
-		settings = append(settings, setting{knob: k})
+		if !knobs[k].perDevice {
+			settings = append(settings, setting{knob: k})
+		}
 	}
 	return slices.Clip(settings)
 }()
 
 // settings lists what ebbd may have to write in the group.
 func (g *group) settings() []setting {
-	settings := plainSettings
-	for _, recorded := range []values{g.record.Want, g.record.Undo} {
-		for s := range recorded {
-			if s.device != "" && !slices.Contains(settings, s) {
-				settings = append(settings, s)
-			}
+	settings := append(plainSettings, g.diskSettings()...) //nolint:gocritic // it is clipped, so it is not changed
+	for s := range g.record.Undo {
+		if !slices.Contains(settings, s) {
+			settings = append(settings, s)
 		}
 	}
 	return settings
@@ -120,12 +120,12 @@ func (t *Tree) sync(f *file, mayFall bool) error {
 		return nil
 	}
 	g := f.group
-	t.watch(g, knobs[f.knob].controller)
+	t.watch(g, knobs[f.knob].controller.heardThrough())
 	found, err := g.dir.get(f.setting)
 	if err != nil {
 		return t.settle(f, err)
 	}
-	if t.learnSoftLimit(f, found) {
+	if t.learnStock(f, found) {
 		t.save(g)
 		t.repair(f)
 		return nil
@@ -149,12 +149,44 @@ func (t *Tree) sync(f *file, mayFall bool) error {
 	case order == inWorker && t.mayReclaim(f, found):
 		t.startMemoryWrite(f)
 		return nil
+	case order == inTurn && t.mode != releasing:
+		t.startCapWrite(f)
+		return nil
 	}
 	err = g.dir.set(f.setting, content{value: f.aim, periodMicros: found.periodMicros})
 	if err == nil {
 		t.countWrite(f)
 	}
 	return t.settle(f, err)
+}
+
+// startWrite runs a write that may block in a worker.
+func (t *Tree) startWrite(f *file, write func() error) {
+	f.writing = true
+	t.inFlight++
+	aim := f.aim
+	go func() {
+		err := write()
+		t.post(func() { t.finishWrite(f, aim, err) })
+	}()
+}
+
+func (t *Tree) finishWrite(f *file, written value, err error) {
+	t.inFlight--
+	f.writing = false
+	if f.group.inode == 0 {
+		return
+	}
+	if err == nil {
+		t.countWrite(f)
+	}
+	if f.aim == written && t.mode != watching {
+		_ = t.settle(f, err) // kept in t.failures
+	}
+	// The plan or the file may have changed meanwhile.
+	if f.aim != written || err == nil {
+		t.repair(f)
+	}
 }
 
 // repair brings one file back to the plan.

@@ -34,14 +34,15 @@ type Tree struct {
 	rootOOMs    Counter
 	stopReclaim func()
 
-	mode     mode
-	assigned topology.Assignments
-	journal  journal
-	idle     *idleKeeper // nil unless cpu.idle is being kept
-	hasIdle  bool
-	failures map[*file]*Failure
-	inFlight int // writes in workers
-	counters Counters
+	mode      mode
+	assigned  topology.Assignments
+	journal   journal
+	idle      *idleKeeper // nil unless cpu.idle is being kept
+	hasIdle   bool
+	failures  map[*file]*Failure
+	inFlight  int // writes in workers
+	diskTurns map[policy.Device]chan struct{}
+	counters  Counters
 }
 
 type mode uint8
@@ -98,6 +99,7 @@ func Open(layout *Layout, options Options) (*Tree, []Pod) {
 		stopReclaim: func() {},
 		hasIdle:     layout.HasIdle(),
 		failures:    map[*file]*Failure{},
+		diskTurns:   map[policy.Device]chan struct{}{},
 	}
 	for _, tier := range []policy.Tier{policy.Guaranteed, policy.Burstable, policy.BestEffort} {
 		t.roots = append(t.roots, t.newGroup(nil, layout.tier(tier), tier))
@@ -134,7 +136,7 @@ func (t *Tree) subscribe() {
 }
 
 // Close stops watching. It leaves every limit in force but cpu.idle, which is unsafe without its keeper.
-// It does not wait for a write of a memory limit, which can be stuck in the kernel.
+// It does not wait for a write in a worker, which can be stuck in the kernel.
 func (t *Tree) Close() {
 	_ = t.stopIdle() // the record still lists it, for the unit's ExecStopPost
 	t.closed = true

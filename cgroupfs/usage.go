@@ -2,7 +2,6 @@ package cgroupfs
 
 import (
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/ebbd/ebbd/policy"
@@ -27,12 +26,14 @@ func (d Dir) Memory() (policy.MemoryUse, error) {
 	}
 	prefix := d.layout.byVersion("total_", "")
 	stat, err := d.readKeys(memoryController, "memory.stat",
-		prefix+"active_anon", prefix+"inactive_anon", prefix+"unevictable", prefix+"active_file", prefix+"inactive_file")
+		prefix+"active_anon", prefix+"inactive_anon", prefix+"unevictable", prefix+"active_file", prefix+"inactive_file",
+		d.layout.byVersion("total_dirty", "file_dirty"), d.layout.byVersion("total_writeback", "file_writeback"))
 	return policy.MemoryUse{
 		Total:         policy.Bytes(total),
 		Anonymous:     policy.Bytes(stat[0] + stat[1] + stat[2]),
 		ActiveCache:   policy.Bytes(stat[3]),
 		InactiveCache: policy.Bytes(stat[4]),
+		Dirty:         policy.Bytes(stat[5] + stat[6]),
 	}, err
 }
 
@@ -57,14 +58,21 @@ func (d Dir) Limits() policy.Limits {
 	return policy.Limits{Shares: policy.Shares(weight.number), Quota: policy.QuotaMicros(quota.number), Memory: memory}
 }
 
-// ServicePressure reads for how long Burstable pods and the host's services have waited for a CPU, whoever held it.
-func (l *Layout) ServicePressure() (waited time.Duration, available bool) {
-	unified := &Layout{Mounts: unifiedMounts(l.Unified), kernel: l.kernel}
-	for _, group := range []string{l.tier(policy.Burstable).path, "/system.slice"} {
-		text, _ := Dir{layout: unified, path: group}.read(cpuController, "cpu.pressure")
+// ServiceGroups returns the groups of the v2 hierarchy that hold Burstable pods and the host's services.
+func (l *Layout) ServiceGroups() []Dir {
+	unified := l
+	if !l.V2 {
+		unified = &Layout{Mounts: unifiedMounts(l.Unified), kernel: l.kernel}
+	}
+	return []Dir{{layout: unified, path: l.tier(policy.Burstable).path}, {layout: unified, path: "/system.slice"}}
+}
+
+// ServicePressure reads for how long those have waited for "cpu" or "io", whoever held it.
+func (l *Layout) ServicePressure(resource string) (waited time.Duration, available bool) {
+	for _, group := range l.ServiceGroups() {
+		text, _ := group.read(cpuController, resource+".pressure")
 		some, _ := lineWith(text, "some")
-		_, total, _ := strings.Cut(some, "total=")
-		if micros, err := strconv.ParseInt(total, 10, 64); err == nil {
+		if micros, err := strconv.ParseInt(fieldWith(some, "total"), 10, 64); err == nil {
 			waited += time.Duration(micros) * time.Microsecond
 			available = true
 		}

@@ -13,7 +13,7 @@ import (
 // setting names one value of a cgroup.
 type setting struct {
 	knob   knob
-	device string // "MAJOR:MINOR"; empty for a file's only value, or its default
+	device policy.Device // empty for a file's only value
 }
 
 // value is what a setting holds: a number, which may be zero, or some CPUs.
@@ -77,7 +77,7 @@ func (v values) limit(k knob) int64 {
 
 // MarshalText writes the knob's name, and after it the device, if any.
 func (s setting) MarshalText() ([]byte, error) {
-	return []byte(strings.TrimSpace(knobs[s.knob].name + " " + s.device)), nil
+	return []byte(strings.TrimSpace(knobs[s.knob].name + " " + string(s.device))), nil
 }
 
 // UnmarshalText reverses MarshalText.
@@ -87,7 +87,7 @@ func (s *setting) UnmarshalText(text []byte) error {
 	if index < 0 {
 		return fmt.Errorf("no knob is called %q", name)
 	}
-	*s = setting{knob: knob(index), device: device}
+	*s = setting{knob: knob(index), device: policy.Device(device)}
 	return nil
 }
 

@@ -8,9 +8,6 @@ import (
 // want returns what a setting should hold: the group's own limit, tightened by its pod's restriction.
 func (t *Tree) want(g *group, s setting) (want value, ours bool) {
 	own, ours := g.record.Want[s]
-	if s.device != "" {
-		return own, ours
-	}
 	switch s.knob {
 	case weightKnob:
 		if ours {
@@ -26,10 +23,8 @@ func (t *Tree) want(g *group, s setting) (want value, ours bool) {
 		return tighter(g, s, g.restriction.Bound.Hard)
 	case softKnob:
 		return tighter(g, s, g.restriction.Bound.Soft)
-	case ioWeightKnob, bfqWeightKnob:
-		if g.restriction.YieldsDisk {
-			return number[int64](lowestIOWeight), true
-		}
+	case readBytesKnob, writeBytesKnob, readOperationsKnob, writeOperationsKnob:
+		return tighter(g, s, g.diskCap(s))
 	}
 	return own, ours
 }

@@ -56,9 +56,8 @@ func TestARestrictionFallsOnItsPodAlone(t *testing.T) {
 			assert.Equal(r, 512*policy.MiB, pod.Group().MemoryLimit())
 			if r.v2 {
 				assert.Equal(r, 256*policy.MiB, pod.Group().MemoryHigh())
-				assert.Equal(r, "default 1", pod.Group().Read("io.weight"))
-				assert.Equal(r, "default 1", pod.Group().Read("io.bfq.weight"))
 			}
+			assert.Equal(r, diskShare(), pod.Container().DiskCap(sda))
 		}
 		assert.Equal(r, others, r.stateOf(neighbour))
 		r.assertNoErrors()

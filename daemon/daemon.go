@@ -48,6 +48,7 @@ type Environment struct {
 	Runtime        workload.Runtime
 	Neighbours     func() host.Neighbours
 	StartProbe     sense.StartProbe
+	StartDiskProbe sense.StartDiskProbe
 	Dial           kube.Dial // nil for the network
 	SystemdVersion int       // 0 unless systemd runs ebbd
 }

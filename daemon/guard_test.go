@@ -69,7 +69,7 @@ func (g *guard) expect(pod *simnode.Pod, kind policy.Kind) {
 func (g *guard) check(kind policy.Kind, w write) {
 	switch {
 	case kind == policy.KindBatch || g.lifts(w):
-	case kind == policy.KindBestEffort && strings.HasPrefix(w.file, "cpu"):
+	case kind == policy.KindBestEffort && !strings.HasPrefix(w.file, "memory"):
 	case kind == policy.KindCritical && (w.file == "cpu.shares" || w.file == "cpu.weight"):
 	case kind == policy.KindService && w.file == "cpuset.cpus" && g.pins:
 	default:

@@ -60,6 +60,7 @@ func (d *Daemon) manage(layout *cgroupfs.Layout) {
 	m.table = workload.NewTable(d.loop, tree, d.list, d.environment.Runtime, m, func() { d.api.hasten() })
 	m.waitMeter = sense.NewWaits(d.loop, d.board, layout, d.environment.StartProbe, m.table.PlanAll)
 	m.sensor = sense.NewSensor(d.loop, d.board, d.environment.Host, tree, m.waitMeter, m.reportKill)
+	m.sensor.UseDiskProbe(d.environment.StartDiskProbe, d.options.Sysfs)
 	m.evictor = evict.New(evict.Options{
 		Loop:    d.loop,
 		Board:   d.board,

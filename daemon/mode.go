@@ -6,6 +6,7 @@ import (
 
 	"github.com/ebbd/ebbd/cgroupfs"
 	"github.com/ebbd/ebbd/daemon/enforce"
+	"github.com/ebbd/ebbd/daemon/sense"
 	"github.com/ebbd/ebbd/policy"
 )
 
@@ -24,6 +25,11 @@ func (m *managing) configure() {
 		return
 	}
 	m.waitMeter.Configure(d.config.CPU.BPF, d.config.CPU.Suppress == policy.SuppressAdaptive)
+	m.sensor.ConfigureDisks(sense.DiskSettings{
+		Protect:       d.config.Disk.Protect,
+		BPF:           d.config.CPU.BPF,
+		ToleratedWait: time.Duration(d.config.Disk.ToleratedWait),
+	})
 	m.divideCPUs()
 	m.sensor.Outdate()
 
@@ -80,7 +86,7 @@ func (m *managing) abandon() {
 // stopPatience is well inside the unit's TimeoutStopSec.
 const stopPatience = 5 * time.Second
 
-// stop waits a little for a memory limit that is being written.
+// stop waits a little for a limit that is being written.
 func (m *managing) stop() error {
 	m.mendRecordToStop()
 	m.observe()

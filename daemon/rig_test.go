@@ -33,6 +33,7 @@ type rig struct {
 	log     *logBook
 	guard   *guard
 	probes  *probes
+	disk    disk
 	runtime *fakeRuntime
 
 	daemon  *daemon.Daemon // nil while none runs
@@ -80,6 +81,8 @@ func (r *rig) close() {
 	r.guard.checkEnds()
 	assert.Zero(r.t, r.OpenHandles(), "open handles")
 	assert.Zero(r.t, r.probes.open(), "open probes")
+	open, _ := r.disk.state()
+	assert.Zero(r.t, open, "open disk probes")
 	if r.t.Failed() {
 		r.t.Log(strings.Join(r.log.last(20), ""))
 	}
@@ -101,12 +104,13 @@ func (r *rig) launch() {
 	r.signals = make(chan os.Signal)
 	r.options.Signals = r.signals
 	d, err := daemon.New(r.options, daemon.Environment{
-		Kernel:     r.Kernel(),
-		Host:       r.Host(),
-		Runtime:    r.runtime,
-		Neighbours: r.neighbours,
-		StartProbe: r.probes.start,
-		Dial:       r.Dial,
+		Kernel:         r.Kernel(),
+		Host:           r.Host(),
+		Runtime:        r.runtime,
+		Neighbours:     r.neighbours,
+		StartProbe:     r.probes.start,
+		StartDiskProbe: r.disk.start,
+		Dial:           r.Dial,
 	})
 	require.NoError(r.t, err)
 	ended := make(chan error, 1)

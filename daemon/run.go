@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/blockio"
 	"github.com/ebbd/ebbd/daemon/control"
 	"github.com/ebbd/ebbd/daemon/host"
 	"github.com/ebbd/ebbd/daemon/runqueue"
@@ -33,6 +34,9 @@ func Run(options Options) error {
 		Runtime:    containerd{},
 		Neighbours: host.NewCensus(proc).Take,
 		StartProbe: startProbe,
+		StartDiskProbe: func(pods, burstable, bestEffort uint64) (sense.DiskProbe, error) {
+			return blockio.Start(options.Sysfs, pods, burstable, bestEffort)
+		},
 	}
 	if os.Getenv("NOTIFY_SOCKET") != "" {
 		environment.SystemdVersion = host.SystemdVersion()

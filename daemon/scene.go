@@ -42,6 +42,10 @@ func (m *managing) describe() view.Tree {
 		IdleKept: m.tree.KeepsIdle(),
 		ShortAt:  m.shortAt,
 		Claims:   m.table.Claims(),
+
+		V2:         m.tree.Layout().V2,
+		DiskSource: m.sensor.DiskSource(),
+		DiskLacks:  m.sensor.DiskLacks(),
 	}
 }
 
@@ -60,6 +64,7 @@ func (m *managing) pods(name string) []view.Pod {
 		pod := view.Pod{Workload: *w, Wanted: m.tree.Wanted(w.UID), UsedCPU: m.sensor.Average(w), Failure: failures[w.UID]}
 		pod.Waited, pod.Caused = m.waits().Pod(w.ID)
 		if name != "" {
+			pod.Disk = m.sensor.DiskRecord(w)
 			pod.Age = m.d.loop.Now() - w.AddedAt
 			pod.Reasons = m.table.PlanOf(w).Reasons
 			pod.Containers = m.tree.Containers(w.UID)

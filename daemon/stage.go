@@ -51,6 +51,7 @@ func (s searching) search() {
 func (s searching) describe() view.Tree {
 	tree := view.Tree{Counts: map[policy.Kind]int{}, Plan: policy.FirstPlan(), Claims: s.d.list.Claims()}
 	tree.Wait.Source = sense.FromNothing
+	tree.DiskSource = sense.FromNothing
 	return tree
 }
 

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -41,6 +42,7 @@ func (m *managing) step(pressed bool) {
 
 	d.history.AddCPU(snapshot.CPU)
 	m.noteBudget(&last.CPU)
+	m.noteDisks(&last.Disks)
 }
 
 func (m *managing) settings() policy.Settings {
@@ -61,6 +63,19 @@ func (m *managing) noteBudget(old *policy.CPUPlan) {
 	}
 }
 
+// noteDisks notes when a cap comes or goes.
+func (m *managing) noteDisks(old *policy.DisksPlan) {
+	for device, disk := range m.plan.Disks.Disks {
+		switch disk.Bound {
+		case cmp.Or(old.Disks[device].Bound, policy.BoundNothing):
+		case policy.BoundNothing:
+			m.d.decisions.Add("", strings.Join(append([]string{"Lifted the cap on disk " + disk.Name + "."}, disk.Reasons()...), " "))
+		default:
+			m.d.decisions.Add("", strings.Join(disk.Reasons(), " "))
+		}
+	}
+}
+
 // quietBatch is the use below which there is nothing worth taking back.
 const quietBatch policy.Millicores = 50
 
@@ -69,6 +84,8 @@ func (m *managing) tickPeriod() time.Duration {
 	switch {
 	case !m.table.Suppressible():
 		return idleTick
+	case m.plan.Disks.Busy():
+		return busyTick
 	case alarmed && m.plan.CPU.Use.Batch < quietBatch && m.plan.Memory.ReadIn >= quietTick:
 		return quietTick
 	default:

@@ -69,9 +69,15 @@ func (plan *MemoryPlan) bound(last MemoryPlan, in MemoryInput, margin Bytes) {
 			old.Hard = Unlimited
 		}
 		least := max(held+slack, startMemory)
+		hard := held + plan.Room
+		// With no soft bound, the hard one has to take the cache. A workload with little of it keeps all of the room.
+		if in.HardOnly && holding.Use.Cache() > mostSlack {
+			hard = held + caches.roomFor(holding.Use, plan.Room)
+			plan.ReadIn = min(plan.ReadIn, timeToFill(hard-held))
+		}
 		bound := MemoryBound{
 			Soft: settle(old.Soft, soft, least, held),
-			Hard: settle(old.Hard, held+plan.Room, least, held),
+			Hard: settle(old.Hard, hard, least, held),
 		}
 		// A limit that the workload had passed before it could be written holds nothing back.
 		if held <= holding.Limit {
@@ -114,8 +120,7 @@ func cachesOf(batch []Holding) (c caches) {
 	return c
 }
 
-// roomFor is what the others' caches leave of the room, but at least an equal part. It is for soft bounds alone: a
-// hard one would kill while there is cache to be had.
+// roomFor is what the others' caches leave of the room, but at least an equal part.
 func (c caches) roomFor(use MemoryUse, room Bytes) Bytes {
 	left := room - (c.total - use.Cache())
 	return min(room, max(left, room/Bytes(max(c.large, 1))))

@@ -59,6 +59,15 @@ func TestBatchsCachesTogetherFitIntoTheRoom(t *testing.T) {
 	}
 }
 
+func TestWithoutSoftBoundsTheHardOnesHoldTheCaches(t *testing.T) {
+	in := node(0, 16*GiB, holding("a", 0, 2*GiB), holding("b", 0, 2*GiB), holding("no cache", 0, 0))
+	in.HardOnly = true
+	plan := PlanMemory(MemoryPlan{}, in, protect)
+	assert.Equal(t, plan.Room/2, plan.BoundOf("a").Hard)
+	assert.Equal(t, plan.Room/2, plan.BoundOf("b").Hard)
+	assert.Equal(t, plan.Room, plan.BoundOf("no cache").Hard)
+}
+
 func TestWhatOnePodTakesComesOffTheOthersBounds(t *testing.T) {
 	var plan MemoryPlan
 	for taken := Bytes(0); taken <= 2*GiB; taken += 512 * MiB {

@@ -11,6 +11,7 @@ type MemoryUse struct {
 	Anonymous     Bytes `json:"anonymous_bytes"` // with tmpfs and locked pages
 	ActiveCache   Bytes `json:"active_cache_bytes"`
 	InactiveCache Bytes `json:"inactive_cache_bytes"`
+	Dirty         Bytes `json:"dirty_bytes"` // the part of the cache that is not on disk yet
 }
 
 // Held is what cannot be counted on to come back: all but the page cache, so the kernel's own memory too.
@@ -28,6 +29,7 @@ func (u MemoryUse) plus(other MemoryUse) MemoryUse {
 		Anonymous:     u.Anonymous + other.Anonymous,
 		ActiveCache:   u.ActiveCache + other.ActiveCache,
 		InactiveCache: u.InactiveCache + other.InactiveCache,
+		Dirty:         u.Dirty + other.Dirty,
 	}
 }
 
@@ -60,6 +62,7 @@ type MemoryInput struct {
 	Pods             MemoryUse
 	Batch            []Holding
 	KubeletThreshold Bytes // kubelet evicts when less than this is available
+	HardOnly         bool  // there are no soft bounds, as on cgroup v1
 	Stalled          bool  // a soft bound has held batch up since the last reading
 }
 

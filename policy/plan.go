@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"maps"
 	"time"
 
 	"github.com/ebbd/ebbd/topology"
@@ -11,6 +12,7 @@ type Snapshot struct {
 	CPU    CPUInput
 	Active []Activity // the suppressed workloads that have used CPU lately
 	Memory MemoryInput
+	Disks  DisksInput
 }
 
 // Settings are the operator's choices.
@@ -26,8 +28,7 @@ type Plan struct {
 	Shares SharePlan
 	Idle   IdlePlan
 	Memory MemoryPlan
-	// YieldsDisk gives batch the lowest I/O weight, because at its memory bound it reads its page cache again and again.
-	YieldsDisk bool
+	Disks  DisksPlan
 }
 
 // Restriction is what the node's plan asks of one workload, on top of its own limits.
@@ -35,8 +36,12 @@ type Restriction struct {
 	Share Millicores      // Unlimited for none
 	CPUs  topology.CPUSet // empty for anywhere
 	Bound MemoryBound
+	Disks map[Device]DiskTraffic // its shares of the disks that are capped
+}
 
-	YieldsDisk bool
+// Equal reports whether the two ask the same.
+func (r Restriction) Equal(other Restriction) bool {
+	return r.Share == other.Share && r.CPUs == other.CPUs && r.Bound == other.Bound && maps.Equal(r.Disks, other.Disks)
 }
 
 // Unrestricted is the restriction of a service.
@@ -64,24 +69,27 @@ func Next(last Plan, snapshot Snapshot, settings Settings) Plan {
 		Active:  snapshot.Active,
 	})
 	plan.Idle = PlanIdle(settings.Idle, snapshot.CPU.Suppressible)
-	plan.YieldsDisk = settings.Memory.Protect
-	// Memory is read less often than CPU.
+	// Memory and the disks are read less often than CPU.
 	if snapshot.Memory.Now != last.Memory.ReadAt {
 		plan.Memory = PlanMemory(last.Memory, snapshot.Memory, settings.Memory)
+	}
+	if snapshot.Disks.Now != last.Disks.ReadAt {
+		plan.Disks = PlanDisks(last.Disks, snapshot.Disks)
 	}
 	return plan
 }
 
-// Restriction says who pays: best-effort workloads with CPU, batch with memory too, and nobody else at all.
+// Restriction says who pays: best-effort workloads with CPU and disk, batch with memory too, and nobody else at all.
 func (p *Plan) Restriction(uid string, kind Kind) Restriction {
 	restriction := Unrestricted()
 	if kind.Suppressed() {
 		restriction.Share = p.Shares.Of(uid)
 		restriction.CPUs = p.CPU.CPUs
+		restriction.Disks = p.Disks.SharesOf(uid)
 	}
 	if kind == KindBatch {
 		restriction.Bound = p.Memory.BoundOf(uid)
-		restriction.YieldsDisk = p.YieldsDisk
+		restriction.Bound.Soft = min(restriction.Bound.Soft, p.Disks.CacheBoundOf(uid))
 	}
 	return restriction
 }

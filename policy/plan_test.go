@@ -41,12 +41,11 @@ func TestServicesAndCriticalPodsNeverPay(t *testing.T) {
 	}
 }
 
-func TestBestEffortPaysWithCPUAlone(t *testing.T) {
+func TestBestEffortDoesNotPayWithMemory(t *testing.T) {
 	plan := Next(FirstPlan(), crowdedNode(), Settings{CPU: defaults, Memory: protect})
 	want := Restriction{Share: defaults.Floor, CPUs: topology.NewCPUSet(7), Bound: unbounded()}
 	assert.Equal(t, want, plan.Restriction("a", KindBestEffort))
 
-	want.YieldsDisk = true
 	assert.Equal(t, want, plan.Common())
 	want.Bound = MemoryBound{Soft: 4*GiB + mostSlack, Hard: 4*GiB + mostSlack}
 	assert.Equal(t, want, plan.Restriction("a", KindBatch))

@@ -47,6 +47,6 @@ func decay(elapsed, constant time.Duration) float64 {
 	return 1 - math.Exp(-float64(elapsed)/float64(constant))
 }
 
-func blend(old, fresh Millicores, weight float64) Millicores {
-	return Millicores(float64(old) + float64(fresh-old)*weight)
+func blend[T ~int64](old, fresh T, weight float64) T {
+	return T(float64(old) + float64(fresh-old)*weight)
 }

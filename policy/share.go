@@ -1,9 +1,6 @@
 package policy
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 // Entitlement is a suppressed workload's standing when the cap is shared out.
 type Entitlement struct {
@@ -50,8 +47,6 @@ const (
 
 	// A workload that uses this much of its share would probably use more.
 	hungryPercent = 90
-	// While all of them fit under the cap, none is left using more of its share than this.
-	satedPercent = 85
 	// A tick and a quota's period are of one length but not in step, so a single reading can be far off.
 	shareSmoothing = 200 * time.Millisecond
 
@@ -76,7 +71,7 @@ func PlanShares(last SharePlan, in ShareInput) SharePlan {
 		return SharePlan{Quiet: Unlimited}
 	}
 	plan := SharePlan{Active: make(map[string]Share, len(in.Active)), Quiet: min(in.Floor, in.Cap), cap: in.Cap}
-	var bestEffort, batch bids
+	var bestEffort, batch bids[string, Millicores]
 	for _, workload := range in.Active {
 		share, known := last.Active[workload.UID]
 		if !known {
@@ -109,13 +104,13 @@ func PlanShares(last SharePlan, in ShareInput) SharePlan {
 	return plan
 }
 
-func (s Share) bid(workload Activity) bid {
+func (s Share) bid(workload Activity) bid[string, Millicores] {
 	wanted := min(s.used, workload.Limit)
 	if s.Quota != Unlimited && s.used >= s.Quota*hungryPercent/100 {
 		wanted = workload.Limit
 	}
-	return bid{
-		uid:     workload.UID,
+	return bid[string, Millicores]{
+		bidder:  workload.UID,
 		request: float64(max(workload.Request, 1)),
 		least:   max(workload.Least, leastShare),
 		wanted:  wanted,
@@ -135,61 +130,4 @@ func (s *Share) moveTo(quota Millicores, now time.Duration) {
 		s.Quota = quota
 		s.movedAt = now
 	}
-}
-
-// bid is what one workload would use, and its right to it.
-type bid struct {
-	uid           string
-	request       float64
-	least, wanted Millicores
-}
-
-type bids []bid
-
-// at is the bid's quota when each workload gets the given multiple of its request.
-func (b bid) at(level float64, budget Millicores) Millicores {
-	return max(b.least, Millicores(min(level*b.request, float64(budget))))
-}
-
-func (all bids) wanted() (sum Millicores) {
-	for _, b := range all {
-		sum = add(sum, b.wanted)
-	}
-	return sum
-}
-
-// divide gives each bid what it could have while the others go on as they are. So the quotas can add up to more than
-// the budget, but what is used of them does not.
-func (all bids) divide(budget Millicores, assign func(uid string, quota Millicores)) {
-	if spare := budget - all.wanted(); spare >= 0 {
-		for _, b := range all {
-			// A quota that is close to a workload's use would make it look hungry, and so take from the others.
-			ample := min(b.wanted*100/satedPercent, budget)
-			assign(b.uid, max(b.least, b.wanted+spare, ample))
-		}
-		return
-	}
-	level := all.level(budget)
-	for _, b := range all {
-		assign(b.uid, b.at(level, budget))
-	}
-}
-
-// level searches for the lowest multiple of the requests at which the budget is used up.
-func (all bids) level(budget Millicores) float64 {
-	// Requests span many orders of size, so it is the ratio of the two ends that is halved.
-	low, high := 1/float64(Unlimited), float64(budget)
-	for range 30 {
-		level := math.Sqrt(low * high)
-		var used Millicores
-		for _, b := range all {
-			used += min(b.at(level, budget), b.wanted)
-		}
-		if used < budget {
-			low = level
-		} else {
-			high = level
-		}
-	}
-	return high
 }

@@ -31,6 +31,10 @@ type Config struct {
 		EvictAbovePercent int      `toml:"evict_above_percent" range:"0 100"`
 		EvictToPercent    int      `toml:"evict_to_percent" range:"0 100"`
 	} `toml:"memory"`
+	Disk struct {
+		Protect       bool     `toml:"protect"`
+		ToleratedWait Duration `toml:"tolerated_wait" range:"100us 1s"`
+	} `toml:"disk"`
 	Report struct {
 		Topology      bool `toml:"topology"`
 		BatchCapacity bool `toml:"batch_capacity"`
@@ -89,6 +93,8 @@ func Default() *Config {
 	c.Memory.ReservePercent = 10
 	c.Memory.Evict = "auto"
 	c.Memory.EvictionGrace = Duration(2 * time.Second)
+	c.Disk.Protect = true
+	c.Disk.ToleratedWait = Duration(5 * time.Millisecond)
 	c.Capacity.CPUPercent = 60
 	c.Capacity.MemoryPercent = 65
 	c.Capacity.Window = Duration(5 * time.Minute)

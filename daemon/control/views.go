@@ -25,6 +25,7 @@ type Status struct {
 	CPU       CPU                 `json:"cpu"`
 	Wait      Wait                `json:"wait"`
 	Memory    Memory              `json:"memory"`
+	Disks     Disks               `json:"disks"`
 	Capacity  Capacity            `json:"capacity"`
 	Counters  cgroupfs.Counters   `json:"counters"`
 	Evictions Evictions           `json:"evictions"`
@@ -62,6 +63,43 @@ type Memory struct {
 	Bounded  int              `json:"bounded_pods"` // those near enough to their bound to have it written
 	Batch    policy.MemoryUse `json:"batch"`
 	Evicting bool             `json:"eviction_enabled"`
+}
+
+// Disks is the node's plan for its disks.
+type Disks struct {
+	Protect   bool          `json:"protect"`
+	Source    string        `json:"source"` // "bpf", "pressure" or "none"
+	Tolerated time.Duration `json:"tolerated_ns"`
+	Lacks     string        `json:"lacks,omitempty"` // what cannot be done on this node
+	Devices   []Disk        `json:"devices"`         // those that have been used lately
+}
+
+// Disk is the plan for one disk.
+type Disk struct {
+	Name     string           `json:"name"`
+	Device   policy.Device    `json:"device"`
+	Bound    policy.Bound     `json:"bound"` // "nothing", "wait" or "hold"
+	Cap      DiskRate         `json:"cap"`   // for all suppressed pods together
+	Batch    DiskRate         `json:"batch"`
+	Services policy.DiskWaits `json:"services"` // in all, while there has been a pod to hold back
+}
+
+// DiskRate is for each second. In a cap, -1 is no limit.
+type DiskRate struct {
+	Bytes      int64 `json:"bytes_per_second"`
+	Operations int64 `json:"operations_per_second"`
+}
+
+// DiskRateOf names the figures.
+func DiskRateOf(rate policy.DiskRate) DiskRate {
+	if rate == policy.NoDiskCap() {
+		return DiskRate{Bytes: -1, Operations: -1}
+	}
+	return DiskRate{Bytes: rate[policy.BytesPerSecond], Operations: rate[policy.OperationsPerSecond]}
+}
+
+func (r DiskRate) String() string {
+	return policy.DiskRate{policy.BytesPerSecond: r.Bytes, policy.OperationsPerSecond: r.Operations}.String()
 }
 
 // Capacity is the room for batch.

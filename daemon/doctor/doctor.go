@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/blockio"
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/host"
@@ -90,18 +91,36 @@ func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet ho
 	if err == nil {
 		pods, burstable, bestEffort = layout.RootIDs()
 		f.add("cpu.idle", health.IdleFailing, nil, describeIdle(settings, layout))
+		f.add("disks", health.WriteFailing, nil, describeDisks(settings, layout))
 	}
 	f.add("inotify", health.Unwatched, cgroupfs.CheckWatches(), "a watch can be added")
 	if settings.CPU.BPF {
 		// As the unit's LimitMEMLOCK does. If it is refused and matters, the load fails and says so.
 		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
-		probe, err := runqueue.Start(pods, burstable, bestEffort)
-		if err == nil {
-			err = probe.SetRunning(true)
-			probe.Close()
+		err := tryProbe(runqueue.Start(pods, burstable, bestEffort))
+		if settings.Disk.Protect {
+			err = errors.Join(err, tryProbe(blockio.Start(sysfs, pods, burstable, bestEffort)))
 		}
-		f.add("BPF", health.NoBPF, err, "the program loads and attaches")
+		f.add("BPF", health.NoBPF, err, "the programs load and attach")
 	}
+}
+
+func tryProbe(probe interface {
+	SetRunning(bool) error
+	Close()
+}, err error) error {
+	if err != nil {
+		return err
+	}
+	defer probe.Close()
+	return probe.SetRunning(true)
+}
+
+func describeDisks(settings *config.Config, layout *cgroupfs.Layout) string {
+	if !settings.Disk.Protect {
+		return "will not be protected: disk.protect is off"
+	}
+	return cmp.Or(layout.DiskLacks(), "batch can be capped")
 }
 
 func describeIdle(settings *config.Config, layout *cgroupfs.Layout) string {

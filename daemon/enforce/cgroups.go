@@ -48,7 +48,12 @@ func (c *Cgroups) Apply(plan *policy.Plan) {
 			c.restrict(uid)
 		}
 	}
-	if plan.Common() != last.Common() {
+	for _, disks := range []policy.DisksPlan{plan.Disks, last.Disks} {
+		for _, uid := range disks.Named() {
+			c.restrict(uid)
+		}
+	}
+	if !plan.Common().Equal(last.Common()) {
 		for uid := range c.table.All() {
 			c.restrict(uid)
 		}

@@ -202,7 +202,7 @@ var Catalogue = []Kind{
 	{
 		Code:     NoBPF,
 		Severity: Warning,
-		Title:    "waits are not measured with BPF, so ebbd goes by pressure and usage",
+		Title:    "waits for CPUs or disks are not measured with BPF, so ebbd goes by pressure and usage",
 		Remedy:   "BPF needs Linux 5.14 with BTF, CAP_BPF and CAP_PERFMON. Set cpu.bpf = false to do without.",
 	},
 	{

@@ -1,4 +1,4 @@
-// Package metrics serves the status to Prometheus. Every label comes from a fixed set.
+// Package metrics serves the status to Prometheus. Every label comes from a fixed set, or is a disk's name.
 package metrics
 
 import (
@@ -67,6 +67,7 @@ func (status collector) Collect(metrics chan<- prometheus.Metric) {
 	out.daemon(s)
 	out.cpu(s)
 	out.memory(s)
+	out.disks(s)
 	out.counts(s)
 }
 
@@ -112,6 +113,21 @@ func (out output) memory(s control.Status) {
 	}
 }
 
+func (out output) disks(s control.Status) {
+	for _, disk := range s.Disks.Devices {
+		labels := []string{"disk", disk.Name, "device", string(disk.Device)}
+		out.gauge("disk_batch_bytes_per_second", "What batch reads and writes.", float64(disk.Batch.Bytes), labels...)
+		out.gauge("disk_batch_operations_per_second", "What batch reads and writes.", float64(disk.Batch.Operations), labels...)
+		if disk.Bound != policy.BoundNothing {
+			out.gauge("disk_cap_bytes_per_second", "What batch may read and write, while it is capped.", float64(disk.Cap.Bytes), labels...)
+			out.gauge("disk_cap_operations_per_second", "What batch may read and write, while it is capped.", float64(disk.Cap.Operations), labels...)
+		}
+		out.counter("disk_service_requests_total", "Requests that services waited for.", uint64(disk.Services.Requests), labels...)
+		out.seconds("disk_service_wait_seconds_total", "Services' waits for those.", disk.Services.Waited, labels...)
+		out.seconds("disk_service_late_seconds_total", "The parts of those waits beyond disk.tolerated_wait.", disk.Services.Late, labels...)
+	}
+}
+
 func (out output) counts(s control.Status) {
 	out.counter("evictions_total", "Eviction requests.", s.Evictions.Accepted, "result", "accepted")
 	out.counter("evictions_total", "Eviction requests.", s.Evictions.Refused, "result", "refused")
@@ -140,6 +156,10 @@ func (out output) gauge(name, help string, value float64, labelPairs ...string) 
 
 func (out output) counter(name, help string, value uint64, labelPairs ...string) {
 	out <- prometheus.MustNewConstMetric(describe(name, help, labelPairs), prometheus.CounterValue, float64(value))
+}
+
+func (out output) seconds(name, help string, total time.Duration, labelPairs ...string) {
+	out <- prometheus.MustNewConstMetric(describe(name, help, labelPairs), prometheus.CounterValue, total.Seconds())
 }
 
 func (out output) histogram(name, help string, waits runqueue.Histogram) {

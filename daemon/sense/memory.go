@@ -81,7 +81,7 @@ func moved(meter *cgroupfs.Meter, last, by policy.Bytes) bool {
 }
 
 func (s *Sensor) readMemory(now time.Duration, request Request) error {
-	reading := policy.MemoryInput{Now: now, Batch: make([]policy.Holding, 0, len(s.memory.batch))}
+	reading := policy.MemoryInput{Now: now, HardOnly: !s.tree.Layout().V2, Batch: make([]policy.Holding, 0, len(s.memory.batch))}
 	// Batch comes first: memory that a leaving pod frees between the readings must count twice rather than not at all.
 	short := request.Last.Memory.Headroom < request.Last.Memory.Reserve
 	rootMoved := s.bestEffortMoved()

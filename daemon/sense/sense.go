@@ -33,6 +33,7 @@ type Sensor struct {
 	subjects map[*workload.Workload]*subject
 	cpu      cpuReader
 	memory   memoryReader
+	disks    diskReader
 }
 
 // NewSensor does no I/O.
@@ -60,6 +61,7 @@ func NewSensor(l *loop.Loop, board *health.Board, host Host, tree *cgroupfs.Tree
 func (s *Sensor) Close() {
 	s.cpu.podsRoot.Close()
 	s.cpu.bestEffortRoot.Close()
+	s.ConfigureDisks(DiskSettings{})
 }
 
 // Request is what a snapshot needs to know that cannot be read from the node.
@@ -83,6 +85,7 @@ func (s *Sensor) Snapshot(request Request) (policy.Snapshot, bool) {
 	if s.memoryIsDue(now, request) {
 		s.board.SetPart(health.ReadFailing, "memory", s.readMemory(now, request))
 	}
+	s.readDisks(now, request)
 	return policy.Snapshot{
 		CPU: policy.CPUInput{
 			Now:          now,
@@ -96,5 +99,6 @@ func (s *Sensor) Snapshot(request Request) (policy.Snapshot, bool) {
 		},
 		Active: s.activities(),
 		Memory: s.memory.reading,
+		Disks:  s.disks.reading,
 	}, true
 }

@@ -25,6 +25,8 @@ type subject struct {
 	events   cgroupfs.MemoryEvents
 	counting bool // events holds counts to compare with
 	stalled  bool // since the last reading of memory
+
+	disk diskSubject
 }
 
 func (s *subject) ranLately(now time.Duration) bool {
@@ -79,6 +81,7 @@ func (s *Sensor) Removed(w *workload.Workload) {
 	delete(s.cpu.apart, each)
 	delete(s.cpu.active, each)
 	s.memory.keep(each, false)
+	s.disks.forget(each)
 	s.waits.probe.Forget(w.ID)
 }
 

@@ -1,8 +1,6 @@
 package sense
 
 import (
-	"context"
-	"runtime/debug"
 	"time"
 
 	"github.com/ebbd/ebbd/cgroupfs"
@@ -40,21 +38,28 @@ const pressureDiscount = 4
 
 // Waits measures services' waits with the best source that there is.
 type Waits struct {
-	loop   *loop.Loop
-	board  *health.Board
 	layout *cgroupfs.Layout
-	start  StartProbe
-	loaded func() // tells the workloads to a new probe
+	bpf    loader[Probe]
 
-	source  string
-	probe   Probe
-	wantBPF bool
-	total   counter
+	source string
+	probe  Probe
+	total  counter
 }
 
-// NewWaits measures nothing until it is configured.
+// NewWaits measures nothing until it is configured. loaded tells the workloads to a new probe.
 func NewWaits(l *loop.Loop, board *health.Board, layout *cgroupfs.Layout, start StartProbe, loaded func()) *Waits {
-	return &Waits{loop: l, board: board, layout: layout, start: start, loaded: loaded, source: FromNothing, probe: noProbe{}}
+	w := &Waits{layout: layout, source: FromNothing, probe: noProbe{}}
+	w.bpf = loader[Probe]{
+		loop:  l,
+		board: board,
+		part:  "cpu",
+		start: func() (Probe, error) { return start(layout.RootIDs()) },
+		loaded: func(probe Probe) {
+			w.use(FromBPF, probe)
+			loaded()
+		},
+	}
+	return w
 }
 
 // Source is FromBPF, FromPressure or FromNothing.
@@ -65,18 +70,13 @@ func (w *Waits) Probe() Probe { return w.probe }
 
 // Configure chooses the source. Pressure stands in while BPF is loading, and where it cannot be loaded.
 func (w *Waits) Configure(bpf, pressure bool) {
-	if bpf && !w.wantBPF {
-		w.loop.Go(w.load)
-	}
-	w.wantBPF = bpf
-	if !bpf {
-		w.board.Clear(health.NoBPF)
-	} else if w.source == FromBPF {
+	w.bpf.want(bpf)
+	if bpf && w.source == FromBPF {
 		return
 	}
 
 	source := FromNothing
-	if _, available := w.layout.ServicePressure(); available && pressure {
+	if _, available := w.layout.ServicePressure("cpu"); available && pressure {
 		source = FromPressure
 	}
 	if source != w.source {
@@ -86,8 +86,7 @@ func (w *Waits) Configure(bpf, pressure bool) {
 
 // Close unloads the probe.
 func (w *Waits) Close() {
-	w.wantBPF = false
-	w.board.Clear(health.NoBPF)
+	w.bpf.want(false)
 	w.use(FromNothing, noProbe{})
 }
 
@@ -98,29 +97,10 @@ func (w *Waits) use(source string, probe Probe) {
 	w.total = counter{}
 }
 
-// load runs in a worker, because the verifier takes a while.
-func (w *Waits) load(context.Context) {
-	probe, err := w.start(w.layout.RootIDs())
-	debug.FreeOSMemory() // the kernel's type information is needed no more
-	w.loop.Post(func() {
-		if w.wantBPF {
-			w.board.SetPart(health.NoBPF, "load", err)
-		}
-		switch {
-		case err != nil:
-		case w.wantBPF:
-			w.use(FromBPF, probe)
-			w.loaded()
-		default:
-			probe.Close()
-		}
-	})
-}
-
 // late returns the rate of late waiting since the last call.
 func (w *Waits) late(now time.Duration, batch policy.Millicores) policy.Millicores {
 	if w.source == FromPressure {
-		waited, _ := w.layout.ServicePressure()
+		waited, _ := w.layout.ServicePressure("cpu")
 		return min(w.total.rate(waited, now), batch) / pressureDiscount
 	}
 	return w.total.rate(w.probe.Late(), now)
@@ -132,7 +112,7 @@ func (w *Waits) Arm(running bool, tolerated, after time.Duration) {
 		after += w.total.total
 	}
 	w.probe.Arm(tolerated, after)
-	w.board.SetPart(health.NoBPF, "attach", w.probe.SetRunning(running))
+	w.bpf.reportAttach(w.probe.SetRunning(running))
 }
 
 // NoProbe returns a probe that measures nothing.

@@ -17,7 +17,7 @@ import (
 // ExplainNode gives the reasons for the node's plan, given all its pods.
 func (s *Scene) ExplainNode(pods []Pod) control.Explanation {
 	e := control.Explanation{
-		Reasons:   slices.Concat(s.Plan.CPU.Reasons, s.Plan.Memory.Reasons, s.CapacityReasons),
+		Reasons:   slices.Concat(s.Plan.CPU.Reasons, s.Plan.Memory.Reasons, s.diskReasons(), s.CapacityReasons),
 		Decisions: s.Decisions.all(),
 	}
 	if len(pods) == 0 {
@@ -72,9 +72,10 @@ func (s *Scene) explainRunning(pod *Pod) control.Explanation {
 		e.Findings.Addf("A limit is not in force: %v.", pod.Failure)
 	}
 	if pod.Kind.Suppressed() {
-		e.Findings = append(e.Findings, s.whySlow(pod)...)
+		e.Findings = slices.Concat(e.Findings, s.whySlow(pod), s.whyDisksSlow(pod))
 	} else {
 		e.Findings = append(e.Findings, s.whetherHurt(pod))
+		e.Findings = append(e.Findings, s.whetherDisksHurt(pod)...)
 	}
 
 	e.Findings = append(e.Findings, throttling("The pod", pod.Dir)...)

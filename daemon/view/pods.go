@@ -7,6 +7,7 @@ import (
 
 	"github.com/ebbd/ebbd/cgroupfs"
 	"github.com/ebbd/ebbd/daemon/control"
+	"github.com/ebbd/ebbd/daemon/sense"
 	"github.com/ebbd/ebbd/daemon/workload"
 	"github.com/ebbd/ebbd/policy"
 )
@@ -21,6 +22,7 @@ type Pod struct {
 
 	// Only for the pod that is being explained.
 	Age        time.Duration
+	Disk       sense.DiskRecord
 	Reasons    policy.Reasons
 	Containers []cgroupfs.Container
 }

@@ -45,4 +45,8 @@ type Tree struct {
 	IdleKept bool
 	ShortAt  time.Duration // when evictions were last needed
 	Claims   policy.Claims
+
+	V2         bool
+	DiskSource string
+	DiskLacks  string
 }

@@ -34,6 +34,7 @@ func (s *Scene) Status() control.Status {
 			Batch:    s.Snapshot.Memory.BatchUse(),
 			Evicting: s.Evicting,
 		},
+		Disks:     s.disks(),
 		Capacity:  s.Capacity,
 		Counters:  s.Counters,
 		Evictions: s.Evictions,

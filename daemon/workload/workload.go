@@ -42,6 +42,9 @@ func (w *Workload) GoesBy(name string) bool {
 	return name == w.UID || (w.Spec != nil && (name == w.Spec.Name || name == w.Spec.FullName()))
 }
 
+// Leaving reports whether it has been told to end.
+func (w *Workload) Leaving() bool { return w.victim || (w.Spec != nil && w.Spec.Terminating) }
+
 // Restriction returns what the node's plan asks of it.
 func (w *Workload) Restriction(plan *policy.Plan) policy.Restriction {
 	if w.Spared {

@@ -43,6 +43,20 @@ groups:
         annotations:
           summary: Batch on {{ $labels.instance }} has been at its floor for half an hour.
           runbook: /usr/share/doc/ebbd/docs/troubleshooting.md#a-job-is-slow
+      - alert: EbbdDiskAtFloor
+        expr: ebbd_disk_cap_bytes_per_second <= 4 * 2^20 and on (instance) (ebbd_hold == 0 and ebbd_enforcing == 1)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Batch on {{ $labels.instance }} has been at its floor on disk {{ $labels.disk }} for half an hour.
+          runbook: /usr/share/doc/ebbd/docs/troubleshooting.md#a-job-is-slow
+      - alert: EbbdDiskSlow
+        expr: rate(ebbd_disk_service_late_seconds_total[5m]) > 0.1 and avg_over_time(ebbd_disk_batch_bytes_per_second[5m]) > 8 * 2^20
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Services on {{ $labels.instance }} keep waiting for disk {{ $labels.disk }}, which batch uses too.
+          runbook: /usr/share/doc/ebbd/docs/troubleshooting.md#is-batch-hurting-this-service
       - alert: EbbdEvicting
         expr: increase(ebbd_evictions_total{result="accepted"}[1h]) > 10 and on (instance) ebbd_drain == 0
         for: 5m

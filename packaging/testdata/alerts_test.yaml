@@ -17,6 +17,12 @@ tests:
       - {series: 'ebbd_batch_floor_cores{instance="held"}', values: 0.25x70}
       - {series: 'ebbd_enforcing{instance="held"}', values: 1x70}
       - {series: 'ebbd_hold{instance="held"}', values: 1x70}
+      - {series: 'ebbd_disk_cap_bytes_per_second{instance="full", disk="sda"}', values: 4194304x70}
+      - {series: 'ebbd_disk_cap_bytes_per_second{instance="held", disk="sda"}', values: 4194304x70}
+      - {series: 'ebbd_disk_service_late_seconds_total{instance="slow", disk="sda"}', values: 0+30x70}
+      - {series: 'ebbd_disk_batch_bytes_per_second{instance="slow", disk="sda"}', values: 50000000x70}
+      - {series: 'ebbd_disk_service_late_seconds_total{instance="well", disk="sda"}', values: 0+30x70}
+      - {series: 'ebbd_disk_batch_bytes_per_second{instance="well", disk="sda"}', values: 0x70}
       - {series: 'ebbd_evictions_total{instance="short", result="accepted"}', values: 0+1x70}
       - {series: 'ebbd_drain{instance="short"}', values: 0x70}
       - {series: 'ebbd_evictions_total{instance="drained", result="accepted"}', values: 0+1x70}
@@ -31,4 +37,6 @@ tests:
           - {labels: '{alertname="EbbdNodeMetricStale", instance="stale"}', value: 1}
           - {labels: '{alertname="EbbdWarning", instance="old"}', value: 1}
           - {labels: '{alertname="EbbdBatchAtFloor", instance="full"}', value: 1}
+          - {labels: '{alertname="EbbdDiskAtFloor", instance="full"}', value: 1}
+          - {labels: '{alertname="EbbdDiskSlow", instance="slow"}', value: 1}
           - {labels: '{alertname="EbbdEvicting", instance="short"}', value: 1}

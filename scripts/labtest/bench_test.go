@@ -153,6 +153,7 @@ func hostService(b *testing.B) standin.Cgroup {
 	// On v1 systemd manages neither cpuset nor a cpuacct that is mounted by itself.
 	group.Mounts.Dirs[2] = group.Mounts.Dirs[0]
 	group.Mounts.Dirs[3] = group.Mounts.Dirs[0]
+	group.Mounts.Dirs[4] = group.Mounts.Dirs[0]
 	b.Cleanup(func() { sh(b, "systemctl stop host-service") })
 	return group
 }

@@ -132,7 +132,6 @@ func TestBatchGivesUpItsCacheFirst(t *testing.T) {
 	eventually(t, func(c *check) { assert.Less(c, reader.cgroup().UsedBytes(), int64(800*mib)) })
 	assert.False(t, reader.evicted())
 	assert.Zero(t, reader.refreshed(t).Status.ContainerStatuses[0].RestartCount)
-	assert.Equal(t, byVersion("", "default 1"), ioWeight(reader.cgroup()))
 	assertStockRoot(t)
 }
 

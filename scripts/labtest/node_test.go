@@ -86,6 +86,13 @@ func sh(t require.TestingT, format string, args ...any) string {
 	return output
 }
 
+// figure runs a command that prints a number.
+func figure(t require.TestingT, format string, args ...any) float64 {
+	value, err := strconv.ParseFloat(sh(t, format, args...), 64)
+	require.NoError(t, err)
+	return value
+}
+
 type check = assert.CollectT
 
 // eventually is patient: how quickly something happens is for the benchmarks to say.

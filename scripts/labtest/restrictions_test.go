@@ -77,6 +77,9 @@ func restrictionsOver(group standin.Cgroup) (found []string) {
 		if weight := ioWeight(each); weight != "" && weight != "default 100" {
 			note("I/O weight", weight)
 		}
+		if caps := each.DiskCaps(); caps != "" {
+			note("disk cap", caps)
+		}
 	}
 	return found
 }

@@ -28,7 +28,7 @@ import (
 
 const soakBase = withMetrics + "report.topology = true\nreport.condition = true\n"
 
-var soakSettings = []string{"", "cpu.idle = 'always'", "cpu.suppress = 'quota'\ncpu.threshold_percent = 30", "cpu.suppress = 'cpuset'\ncpu.threshold_percent = 0", "cpu.tolerated_wait = '100us'"}
+var soakSettings = []string{"", "cpu.idle = 'always'", "cpu.suppress = 'quota'\ncpu.threshold_percent = 30", "cpu.suppress = 'cpuset'\ncpu.threshold_percent = 0", "cpu.tolerated_wait = '100us'", "disk.tolerated_wait = '100us'", "disk.protect = false"}
 
 type soak struct {
 	*testing.T
@@ -37,7 +37,8 @@ type soak struct {
 	live   []*pod
 	made   int
 
-	resizable *pod
+	resizable, resident *pod
+	volume              string
 
 	downgraded sync.Mutex // held while the released build, which restricts the BestEffort root, is installed
 }
@@ -83,6 +84,7 @@ func (s *soak) faults() []fault {
 			eventually(s, func(c *check) { assert.True(c, s.resizable.hasCondition(c, "PodResizePending")) })
 			s.resizable.resize(s.T, firstSize)
 		}},
+		{name: "cap the disk", weight: 3, replaces: true, inject: s.capTheDisk},
 		{name: "keep the runtime short of CPU", weight: 2, inject: func() { sh(s, "workload burn %d 3", 2*cpus) }},
 	}
 	faults = append(faults, s.fileFaults()...)
@@ -103,6 +105,26 @@ func (s *soak) downgradeAndUpgrade() {
 	eventually(s, func(c *check) { assert.NotEqualValues(c, unlimited, bestEffort.MemoryBytes(), "the release's bound") })
 	upgrade(s)
 	eventually(s, func(c *check) { assertStockRoot(c) })
+}
+
+// capTheDisk has a later process lift the cap, from the pods that have come meanwhile too.
+func (s *soak) capTheDisk() {
+	reload(s, soakBase)
+	job := s.resident.container("main")
+	stop := largeReads.start(s, job, s.volume)
+	sh(s, "ebbd hold")
+	eventually(s, func(c *check) { assert.NotEmpty(c, diskCapsOver(job)) })
+	time.Sleep(time.Duration(s.random.IntN(1000)) * time.Millisecond)
+	sh(s, "systemctl kill --kill-who=main -s KILL ebbd")
+	stop()
+	eventually(s, func(c *check) { sh(c, "ebbd resume") })
+	eventually(s, func(c *check) {
+		for _, pod := range podGroups() {
+			for _, container := range pod.Children() {
+				assert.Empty(c, diskCapsOver(container), container.Path)
+			}
+		}
+	})
 }
 
 // flood alternates between two files, because inotify merges repeated events.
@@ -132,6 +154,10 @@ func TestSoak(t *testing.T) {
 		work = "pause"
 	}
 	resident := start(t, halfCPUPod("resident", work))
+	s.resident = resident
+	dir := mountVolume(t, slowDisk, "ext4")
+	layFile(t, dir)
+	s.volume = dir
 	s.resizable = start(t, resizablePod("resizable"))
 
 	// A short schedule may not have this fault.
@@ -247,7 +273,7 @@ func (s *soak) guard(ctx context.Context, protected *pod) {
 	describe := func() string {
 		main := protected.container("main")
 		return fmt.Sprint(protected.cgroup().Weight(), protected.cgroup().QuotaMicros(), protected.cgroup().MemoryBytes(),
-			main.QuotaMicros(), main.MemoryBytes(), main.Read("cpuset.cpus", "cpuset.cpus"))
+			main.QuotaMicros(), main.MemoryBytes(), main.Read("cpuset.cpus", "cpuset.cpus"), diskCapsOver(main))
 	}
 	// The effective CPUs would change when one is taken offline.
 	describeRoot := func() string {

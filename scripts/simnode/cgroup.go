@@ -36,6 +36,7 @@ type cgroup struct {
 	cpus                           topology.CPUSet
 	memoryMax, memoryHigh, softMax policy.Bytes
 	ioWeight, bfqWeight            int64
+	diskCaps                       map[policy.Device]policy.DiskTraffic
 	kubelet                        kubeletValues
 
 	used, periods, throttledPeriods, throttledTime, waited meter
@@ -57,9 +58,9 @@ type location struct {
 
 func mountsFor(v2 bool) cgroupfs.Mounts {
 	if v2 {
-		return cgroupfs.Mounts{V2: true, Dirs: [...]string{mountPoint, mountPoint, mountPoint, mountPoint}, Unified: mountPoint}
+		return cgroupfs.Mounts{V2: true, Dirs: [...]string{mountPoint, mountPoint, mountPoint, mountPoint, mountPoint}, Unified: mountPoint}
 	}
-	return cgroupfs.Mounts{Dirs: [...]string{cpuMount, memoryMount, cpusetMount, cpuMount}}
+	return cgroupfs.Mounts{Dirs: [...]string{cpuMount, memoryMount, cpusetMount, cpuMount, blkioMount}}
 }
 
 // hierarchies names each mount once.
@@ -67,7 +68,7 @@ func (n *Node) hierarchies() []string {
 	if n.options.V2 {
 		return []string{mountPoint}
 	}
-	return []string{cpuMount, memoryMount, cpusetMount}
+	return []string{cpuMount, memoryMount, cpusetMount, blkioMount}
 }
 
 func (n *Node) makeGroup(groupPath string) *cgroup {
@@ -82,6 +83,7 @@ func (n *Node) makeGroup(groupPath string) *cgroup {
 		softMax:    policy.Unlimited,
 		ioWeight:   defaultWeight,
 		bfqWeight:  defaultWeight,
+		diskCaps:   map[policy.Device]policy.DiskTraffic{},
 		faults:     map[string]fault{},
 	}
 	if !n.options.V2 {

@@ -14,6 +14,7 @@ const (
 	cpuMount    = mountPoint + "/cpu,cpuacct"
 	memoryMount = mountPoint + "/memory"
 	cpusetMount = mountPoint + "/cpuset"
+	blkioMount  = mountPoint + "/blkio"
 )
 
 // controlFile is one file of a cgroup.
@@ -48,6 +49,11 @@ var v1Files = map[string]*controlFile{
 	"memory.kmem.usage_in_bytes": {mount: memoryMount, read: readKernelMemory},
 	"memory.stat":                {mount: memoryMount, read: readV1MemoryStat},
 	"memory.oom_control":         {mount: memoryMount, read: readOOMControl},
+
+	"blkio.throttle.read_bps_device":   throttleFile(capKeys[0]),
+	"blkio.throttle.write_bps_device":  throttleFile(capKeys[1]),
+	"blkio.throttle.read_iops_device":  throttleFile(capKeys[2]),
+	"blkio.throttle.write_iops_device": throttleFile(capKeys[3]),
 }
 
 var v2Files = map[string]*controlFile{
@@ -69,6 +75,7 @@ var v2Files = map[string]*controlFile{
 	"memory.stat":            {read: readV2MemoryStat},
 	"memory.events":          {read: readMemoryEvents},
 	"memory.events.local":    {read: readLocalMemoryEvents},
+	"io.max":                 {read: readIOMax, write: writeIOMax},
 	"io.weight":              {read: readIOWeight, write: writeIOWeight},
 	"io.bfq.weight":          {read: readBFQWeight, write: writeBFQWeight},
 }
@@ -174,7 +181,7 @@ func memoryLists(prefix string, m Memory) string {
 
 func readV1MemoryStat(_ *Node, g *cgroup) string {
 	lines := func(prefix string, m Memory) string {
-		return fmt.Sprintf("%[1]scache %[2]d\n%[1]srss %[3]d\n%[1]sshmem %[4]d\n%[5]s",
+		return fmt.Sprintf("%[1]scache %[2]d\n%[1]srss %[3]d\n%[1]sshmem %[4]d\n%[1]sdirty 0\n%[1]swriteback 0\n%[5]s",
 			prefix, m.cache()+m.Tmpfs, m.Anonymous, m.Tmpfs, memoryLists(prefix, m))
 	}
 	var own Memory
@@ -186,7 +193,7 @@ func readV1MemoryStat(_ *Node, g *cgroup) string {
 
 func readV2MemoryStat(_ *Node, g *cgroup) string {
 	m := g.held
-	return fmt.Sprintf("anon %d\nfile %d\nkernel %d\nkernel_stack 0\npagetables 0\nsock 0\nshmem %d\n%s\nslab_reclaimable 0\nslab_unreclaimable %[3]d\nslab %[3]d",
+	return fmt.Sprintf("anon %d\nfile %d\nkernel %d\nkernel_stack 0\npagetables 0\nsock 0\nshmem %d\nfile_dirty 0\nfile_writeback 0\n%s\nslab_reclaimable 0\nslab_unreclaimable %[3]d\nslab %[3]d",
 		m.Anonymous, m.cache()+m.Tmpfs, m.Kernel, m.Tmpfs, memoryLists("", m))
 }
 

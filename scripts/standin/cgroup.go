@@ -46,7 +46,7 @@ func (c Cgroup) File(v1, v2 string) string {
 		return filepath.Join(c.Mounts.Unified, c.Path, v2)
 	}
 	controller, _, _ := strings.Cut(v1, ".")
-	hierarchy := slices.Index([]string{"cpu", "memory", "cpuset", "cpuacct"}, controller)
+	hierarchy := slices.Index([]string{"cpu", "memory", "cpuset", "cpuacct", "blkio"}, controller)
 	return filepath.Join(c.Mounts.Dirs[hierarchy], c.Path, v1)
 }
 
@@ -125,7 +125,7 @@ func Millicores(over time.Duration, groups ...Cgroup) []int64 {
 
 func (c Cgroup) dirs() (dirs []string) {
 	for _, mount := range c.Mounts.Dirs {
-		if !slices.Contains(dirs, mount+c.Path) {
+		if mount != "" && !slices.Contains(dirs, mount+c.Path) {
 			dirs = append(dirs, mount+c.Path)
 		}
 	}
@@ -168,10 +168,13 @@ func (c Cgroup) Create(branch bool) error {
 }
 
 func (c Cgroup) controllers() string {
-	if strings.Contains(c.Read("", "cgroup.controllers"), "cpuset") {
-		return "+cpu +memory +cpuset"
+	wanted := "+cpu +memory"
+	for _, optional := range []string{"cpuset", "io"} {
+		if slices.Contains(strings.Fields(c.Read("", "cgroup.controllers")), optional) {
+			wanted += " +" + optional
+		}
 	}
-	return "+cpu +memory"
+	return wanted
 }
 
 // Processes lists the group's own processes.

@@ -92,6 +92,7 @@ func printStatus(p *printer, s control.Status) {
 	p.row("Memory", memory)
 	p.fieldf("Eviction", "%s; %d evicted, %d refused; %d killed at a bound, %d at a limit", onOff(s.Memory.Evicting),
 		s.Evictions.Accepted, s.Evictions.Refused, s.Evictions.KilledAtBound, s.Evictions.KilledAtLimit)
+	printDisks(p, s.Disks, gets)
 	p.row("Capacity", describeCapacity(s.Capacity))
 	printHistory(p, s)
 
@@ -155,6 +156,31 @@ func describeWaits(wait control.Wait) string {
 		return fmt.Sprintf("none behind batch; %v tolerated", wait.Tolerated)
 	default:
 		return fmt.Sprintf("%d behind batch: p50 < %v, p99 < %v; %v tolerated", h.Count(), h.Quantile(0.5), h.Quantile(0.99), wait.Tolerated)
+	}
+}
+
+// printDisks leaves out the disks that batch does not use.
+func printDisks(p *printer, disks control.Disks, gets string) {
+	switch {
+	case !disks.Protect:
+		p.row("Disks", "not protected")
+	case disks.Source == "none":
+		p.row("Disks", "not measured")
+	case disks.Source == "pressure":
+		p.fieldf("Disks", "waits estimated from pressure, without BPF; %v tolerated", disks.Tolerated)
+	default:
+		p.fieldf("Disks", "waits measured; %v tolerated", disks.Tolerated)
+	}
+	if disks.Lacks != "" {
+		p.row("", disks.Lacks)
+	}
+	for _, disk := range disks.Devices {
+		switch {
+		case disk.Bound != policy.BoundNothing:
+			p.fieldf("", "%s: batch moves %v, and %s %v, bound by %s", disk.Name, disk.Batch, gets, disk.Cap, disk.Bound)
+		case disk.Batch.Operations > 0:
+			p.fieldf("", "%s: batch moves %v, with no cap", disk.Name, disk.Batch)
+		}
 	}
 }
 

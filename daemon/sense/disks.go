@@ -1,0 +1,230 @@
+package sense
+
+import (
+	"time"
+
+	"github.com/ebbd/ebbd/daemon/blockio"
+	"github.com/ebbd/ebbd/daemon/health"
+	"github.com/ebbd/ebbd/daemon/loop"
+	"github.com/ebbd/ebbd/daemon/workload"
+	"github.com/ebbd/ebbd/policy"
+)
+
+// DiskProbe counts what pods do on disks. blockio.Probe is the real one, and explains the methods.
+type DiskProbe interface {
+	SetRunning(running bool) error
+	Take(tolerated time.Duration) ([]blockio.Count, error)
+	Close()
+}
+
+// StartDiskProbe loads a probe, given the ids that the I/O controller has for the three roots.
+type StartDiskProbe func(pods, burstable, bestEffort uint64) (DiskProbe, error)
+
+// DiskSettings are the operator's choices.
+type DiskSettings struct {
+	Protect, BPF  bool
+	ToleratedWait time.Duration
+}
+
+// diskReader reads the disks with the best source that there is.
+type diskReader struct {
+	settings DiskSettings
+	sysfs    string
+	bpf      loader[DiskProbe]
+	source   string
+	probe    DiskProbe // nil if the source is FromNothing
+	cappable bool
+	lacks    string
+
+	reading policy.DisksInput
+	byID    map[uint64]*subject
+	users   subjects // the suppressed workloads that have used a disk lately
+}
+
+// DiskRecord is what a workload has done on all disks together.
+type DiskRecord struct {
+	Bytes [2]policy.Bytes // by direction
+	Waits policy.DiskWaits
+}
+
+// diskSubject is what the reader keeps of one workload.
+type diskSubject struct {
+	id                uint64
+	record            DiskRecord
+	usedAt, awaitedAt time.Duration
+	memory            policy.MemoryUse
+	memoryAt          time.Duration
+}
+
+const (
+	diskPeriod = 100 * time.Millisecond
+	// How often a capped writer's dirty pages are counted.
+	dirtyPeriod = 500 * time.Millisecond
+)
+
+// UseDiskProbe says how to load the probe, and where sysfs is.
+func (s *Sensor) UseDiskProbe(start StartDiskProbe, sysfs string) {
+	layout := s.tree.Layout()
+	s.disks = diskReader{sysfs: sysfs, source: FromNothing, byID: map[uint64]*subject{}, users: subjects{}}
+	s.disks.bpf = loader[DiskProbe]{
+		loop:   s.loop,
+		board:  s.board,
+		part:   "disks",
+		start:  func() (DiskProbe, error) { return start(layout.DiskRootIDs()) },
+		loaded: func(probe DiskProbe) { s.disks.use(FromBPF, probe) },
+	}
+}
+
+// DiskSource is FromBPF, FromPressure or FromNothing.
+func (s *Sensor) DiskSource() string { return s.disks.source }
+
+// DiskLacks says what was asked for and cannot be done on this node, if anything.
+func (s *Sensor) DiskLacks() string {
+	switch d := &s.disks; {
+	case !d.settings.Protect:
+		return ""
+	case d.source == FromNothing:
+		return "nothing is capped: that needs BPF, or else cgroup v2 with pressure"
+	default:
+		return d.lacks
+	}
+}
+
+// DiskRecord counts from when the workload came, or ebbd did.
+func (s *Sensor) DiskRecord(w *workload.Workload) DiskRecord { return s.subjects[w].disk.record }
+
+// ConfigureDisks chooses the source. The cgroups' own files stand in while BPF is loading, and where it cannot be.
+func (s *Sensor) ConfigureDisks(settings DiskSettings) {
+	d, layout := &s.disks, s.tree.Layout()
+	d.settings = settings
+	d.cappable = layout.CanCapDisks()
+	d.lacks = layout.DiskLacks()
+	d.bpf.want(settings.Protect && settings.BPF)
+	_, hasPressure := layout.ServicePressure("io")
+	switch {
+	case d.bpf.wanted && d.source == FromBPF:
+	case !settings.Protect || !layout.V2 || !hasPressure:
+		d.use(FromNothing, nil)
+	case d.source != FromPressure:
+		d.use(FromPressure, &diskFiles{sensor: s})
+	}
+}
+
+func (d *diskReader) use(source string, probe DiskProbe) {
+	if d.probe != nil {
+		d.probe.Close()
+	}
+	d.source = source
+	d.probe = probe
+}
+
+func (d *diskReader) forget(each *subject) {
+	delete(d.byID, each.disk.id)
+	delete(d.users, each)
+}
+
+func (s *Sensor) readDisks(now time.Duration, request Request) {
+	d := &s.disks
+	elapsed := now - d.reading.Now
+	if elapsed < diskPeriod-loop.Early {
+		return
+	}
+	d.reading = policy.DisksInput{Now: now, Elapsed: elapsed, Held: request.Held, ToleratedWait: d.settings.ToleratedWait}
+	if d.probe == nil {
+		return
+	}
+	d.bpf.reportAttach(d.probe.SetRunning(request.Suppressible))
+	if !request.Suppressible {
+		return
+	}
+	counts, err := d.probe.Take(d.settings.ToleratedWait)
+	s.board.SetPart(health.ReadFailing, "disks", err)
+	d.reading.Protect = d.cappable
+	d.reading.Disks = map[policy.Device]policy.DiskUse{}
+	for _, count := range counts {
+		s.book(count)
+	}
+	d.reading.Users = s.diskUsers(now, request.Last.Disks.Capped())
+}
+
+// book adds a count to the reading, as batch's or as the services'.
+func (s *Sensor) book(count blockio.Count) {
+	d := &s.disks
+	each := s.diskSubject(count.CgroupID)
+	if each == nil && (count.CgroupID != 0 || count.Awaited) {
+		return // a pod that has gone
+	}
+	if count.Awaited {
+		each.disk.awaitedAt = d.reading.Now
+		return
+	}
+	use, known := d.reading.Disks[count.Device]
+	if !known {
+		use = policy.DiskUse{Name: count.Name, Batch: map[string]policy.DiskTraffic{}}
+	}
+	if each != nil {
+		each.disk.record.add(count)
+	}
+	if each != nil && each.Kind.Suppressed() {
+		traffic := use.Batch[each.UID]
+		for direction, rate := range traffic {
+			traffic[direction] = rate.Plus(policy.DiskRateOf(count.Bytes[direction], count.Operations[direction], d.reading.Elapsed))
+		}
+		use.Batch[each.UID] = traffic
+		use.Queue = max(use.Queue, count.LastWait)
+		each.disk.usedAt = d.reading.Now
+		d.users[each] = struct{}{}
+	} else {
+		use.Services = use.Services.Plus(count.Waits)
+	}
+	d.reading.Disks[count.Device] = use
+}
+
+func (r *DiskRecord) add(count blockio.Count) {
+	for direction, bytes := range count.Bytes {
+		r.Bytes[direction] += policy.Bytes(bytes)
+	}
+	r.Waits = r.Waits.Plus(count.Waits)
+}
+
+// diskSubject looks for ids only when it meets a new one. On v1 a pod's I/O cgroup is made after ebbd hears of the pod.
+func (s *Sensor) diskSubject(id uint64) *subject {
+	d := &s.disks
+	if id != 0 && d.byID[id] == nil {
+		for _, each := range s.subjects {
+			d.identify(each)
+		}
+	}
+	return d.byID[id]
+}
+
+func (d *diskReader) identify(each *subject) {
+	if each.disk.id != 0 {
+		return
+	}
+	each.disk.id = each.Dir.DiskID()
+	if each.disk.id != 0 {
+		d.byID[each.disk.id] = each
+	}
+}
+
+func (s *Sensor) diskUsers(now time.Duration, capped bool) map[string]policy.DiskUser {
+	users := make(map[string]policy.DiskUser, len(s.disks.users))
+	for each := range s.disks.users {
+		disk := &each.disk
+		if now-disk.usedAt >= policy.DiskQuietAfter || !each.Kind.Suppressed() {
+			delete(s.disks.users, each)
+			continue
+		}
+		switch {
+		case !capped:
+			disk.memory = policy.MemoryUse{}
+			disk.memoryAt = 0
+		case disk.record.Bytes[policy.Write] > 0 && now-disk.memoryAt >= dirtyPeriod-loop.Early:
+			disk.memory, _ = each.Dir.Memory() // a group that is being removed holds nothing
+			disk.memoryAt = now
+		}
+		users[each.UID] = policy.DiskUser{Request: each.Entitlement.Request, Leaving: each.Leaving(), AwaitedAt: disk.awaitedAt, Memory: disk.memory}
+	}
+	return users
+}
