@@ -37,7 +37,7 @@ func mountVolume(t testing.TB, device, fileSystem string) string {
 	if emulated {
 		// ext4 would otherwise go on zeroing its tables in the background.
 		options := map[string]string{"ext4": "-E lazy_itable_init=0,lazy_journal_init=1 -N 100000", "xfs": "-f"}
-		sh(t, "wipefs -qa %[1]s; mkfs.%[2]s -q %[3]s %[1]s; mount %[1]s %[4]s", device, fileSystem, options[fileSystem], dir)
+		sh(t, "wipefs -qa %[1]s; mkfs.%[2]s -q %[3]s %[1]s; mount -t %[2]s %[1]s %[4]s", device, fileSystem, options[fileSystem], dir)
 	}
 	require.NoError(t, os.Chmod(dir, 0o755))
 	return dir
