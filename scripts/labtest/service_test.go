@@ -155,12 +155,18 @@ func TestTopologyAnnotation(t *testing.T) {
 
 func TestWhatAFleetSees(t *testing.T) {
 	begin(t, "report.condition = true\nmetrics.address = '127.0.0.1:9731'")
-	start(t, halfCPUPod("batch", "pause"))
+	job := start(t, halfCPUPod("batch", "pause")).container("main")
 	for _, verb := range []string{"status", "pods", "explain", "explain batch", "topology", "doctor", "check", "config", "version"} {
 		assert.True(t, json.Valid([]byte(sh(t, "ebbd %s --json", verb))), verb)
 	}
 	assert.Contains(t, sh(t, "timeout 3 ebbd status --watch || true"), "the last five minutes")
 	sh(t, "test -s /usr/share/man/man8/ebbd-status.8.gz; test -s /usr/share/bash-completion/completions/ebbd")
+
+	// Some series are there only while a disk has a cap.
+	dir := mountVolume(t, slowDisk, "ext4")
+	layFile(t, dir)
+	stopReading := largeReads.start(t, job, dir)
+	sh(t, "ebbd hold")
 	eventually(t, func(c *check) {
 		exposed := sh(c, "curl -sf http://127.0.0.1:9731/metrics")
 		assert.Contains(c, exposed, `ebbd_pods{kind="batch"} 1`)
@@ -168,6 +174,8 @@ func TestWhatAFleetSees(t *testing.T) {
 			assert.Regexp(c, "\n"+name+"[ {]", exposed)
 		}
 	})
+	sh(t, "ebbd resume")
+	stopReading()
 
 	expect := func(state, reason string) {
 		t.Helper()
