@@ -11,7 +11,7 @@ const (
 	// A wait for one page shows only as it begins, and at the floor a large request takes this long.
 	awaitedFor = 3 * time.Second
 
-	// The kernel lets a fifth of a cgroup's cache be dirty, so this much cache keeps a flush to about 2 s.
+	// The kernel aims to keep a fifth of a cgroup's cache dirty. So a flush should take 2 s, and takes 10 at worst.
 	cacheSeconds = 10
 	dirtySeconds = cacheSeconds / 5
 	leastCache   = 128 * MiB

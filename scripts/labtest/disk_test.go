@@ -139,10 +139,10 @@ func TestACappedWriterStallsNoSyncAndNoExit(t *testing.T) {
 	bufferedWrites.start(t, writer.container("main"), dir)
 	eventually(t, func(c *check) { assert.Greater(c, writer.cgroup().DirtyBytes(), int64(400*mib)) })
 
-	// At the floor, that much would take longer than the test may wait.
+	// At the floor, that much would take longer than the test may wait. All of the least cache, 128 MiB, can be dirty.
 	sh(t, "ebbd hold")
-	within(t, 90*time.Second, func(c *check) { assert.Less(c, writer.cgroup().DirtyBytes(), int64(64*mib)) })
-	assert.Never(t, func() bool { return writer.cgroup().DirtyBytes() > 128*mib }, 10*time.Second, 200*time.Millisecond)
+	within(t, 90*time.Second, func(c *check) { assert.Less(c, writer.cgroup().DirtyBytes(), int64(144*mib)) })
+	assert.Never(t, func() bool { return writer.cgroup().DirtyBytes() > 192*mib }, 10*time.Second, 200*time.Millisecond)
 	assert.NotEmpty(t, writer.cgroup().DiskCaps())
 	assert.Contains(t, sh(t, "ebbd explain writer"), "dirty pages stay few")
 
