@@ -8,9 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cilium/ebpf"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
 	"github.com/ebbd/ebbd/scripts/standin"
 )
@@ -42,12 +40,6 @@ func BenchmarkAdaptiveAnswer(b *testing.B) {
 	require.NoError(b, errors.Join(err, spike.Wait()))
 	fmt.Println("batch capped after a spike in a pod:", timeSpikes(b, 5, inPod, calm, capped))
 
-	statistics, err := ebpf.EnableStats(unix.BPF_STATS_RUN_TIME)
-	require.NoError(b, err)
-	defer statistics.Close()
-	require.NoError(b, inPod.Command("workload", "serve", "4", "20", "0.05", "0", "5").Run())
-	program := descriptorsWith(b, mainPID(b, "ebbd"), "run_time_ns")[0]
-	runs := procField(b, program, "run_cnt")
-	fmt.Printf("BPF: %d ns per context switch, over %d, with the kernel's own timing included\n", procField(b, program, "run_time_ns")/runs, runs)
+	printProbeCosts(b, func() { require.NoError(b, inPod.Command("workload", "serve", "4", "20", "0.05", "0", "5").Run()) })
 	fmt.Println("daemon beside saturating batch:", footprint(b, mainPID(b, "ebbd"), 20*time.Second))
 }

@@ -22,7 +22,7 @@ import (
 // BenchmarkDisks runs on the stand-in with Kubernetes stopped, because that would itself fill an emulated machine.
 func BenchmarkDisks(b *testing.B) {
 	begin(b, "")
-	sh(b, "systemctl stop ebbd kubelet kube-apiserver")
+	sh(b, "systemctl stop ebbd kubelet kube-apiserver etcd")
 	type setup struct{ name, device, fileSystem string }
 	setups := []setup{{name: "native"}}
 	if emulated {
@@ -37,6 +37,25 @@ func BenchmarkDisks(b *testing.B) {
 			b.Run(each.name, func(b *testing.B) { newDiskContest(b, mountVolume(b, each.device, each.fileSystem)).run() })
 		}
 	}
+}
+
+// BenchmarkDiskProbe has a service read as fast as it can, and then a job write beside Redis.
+func BenchmarkDiskProbe(b *testing.B) {
+	begin(b, "")
+	dir := mountVolume(b, slowDisk, "ext4")
+	layFile(b, dir)
+	pods := startAll(b, service("service", "pause"), jobPod("job"))
+	service := pods["service"].container("main")
+	stop := smallReads.start(b, service, dir)
+	printProbeCosts(b, func() { time.Sleep(5 * time.Second) })
+	stop()
+
+	ask := startRedis(b, service, dir)
+	directWrites.start(b, pods["job"].container("main"), dir)
+	var client sync.WaitGroup
+	client.Go(func() { ask(diskMeasured) })
+	fmt.Println("daemon beside a job that writes:", footprint(b, mainPID(b, "ebbd"), diskMeasured))
+	client.Wait()
 }
 
 // diskContest is a service pod and a batch pod on one volume.
@@ -69,8 +88,8 @@ type diskTrial struct {
 }
 
 const (
-	diskWarmup   = 10 * time.Second
-	diskMeasured = 15 * time.Second
+	diskWarmup   = 8 * time.Second
+	diskMeasured = 12 * time.Second
 )
 
 func (c diskContest) run() {

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cilium/ebpf"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -40,9 +41,11 @@ func (a agent) use(b *testing.B) string {
 	// koordlet undoes nothing when it stops.
 	require.NoError(b, bestEffort.Write("cpu.cfs_quota_us", "cpu.max", byVersion("-1", "max")))
 	widen(b, bestEffort)
-	if bestEffort.Read("cpu.idle", "cpu.idle") == "1" {
-		require.NoError(b, bestEffort.Write("cpu.idle", "cpu.idle", "0"))
-		require.NoError(b, bestEffort.Write("cpu.shares", "cpu.weight", fmt.Sprint(bestEffort.WeightOf(2))))
+	for _, group := range append(bestEffort.Children(), bestEffort) {
+		if group.Read("cpu.idle", "cpu.idle") == "1" {
+			require.NoError(b, group.Write("cpu.idle", "cpu.idle", "0"))
+			require.NoError(b, group.Write("cpu.shares", "cpu.weight", fmt.Sprint(group.WeightOf(2))))
+		}
 	}
 	switch {
 	case a.byHand != nil:
@@ -55,6 +58,7 @@ func (a agent) use(b *testing.B) string {
 		writeConfig(b, a.toml)
 		sh(b, "systemctl start ebbd")
 		eventually(b, func(c *check) { assert.Equal(c, "bpf", status(c).Wait.Source) })
+		eventually(b, func(c *check) { assert.Equal(c, "bpf", status(c).Disks.Source) })
 	}
 	return "ebbd"
 }
@@ -146,16 +150,19 @@ func timeSpikes(b *testing.B, count int, group standin.Cgroup, calm, answered fu
 	return spread(times)
 }
 
-// hostService returns the cgroup of a new, idle service in system.slice.
-func hostService(b *testing.B) standin.Cgroup {
-	sh(b, "systemd-run -q --collect -u host-service -p Delegate=yes workload pause")
-	group := standin.Cgroup{Mounts: podsRoot.Mounts, Path: "/system.slice/host-service.service"}
-	// On v1 systemd manages neither cpuset nor a cpuacct that is mounted by itself.
-	group.Mounts.Dirs[2] = group.Mounts.Dirs[0]
-	group.Mounts.Dirs[3] = group.Mounts.Dirs[0]
-	group.Mounts.Dirs[4] = group.Mounts.Dirs[0]
-	b.Cleanup(func() { sh(b, "systemctl stop host-service") })
-	return group
+// printProbeCosts includes the kernel's own timing.
+func printProbeCosts(b *testing.B, work func()) {
+	statistics, err := ebpf.EnableStats(unix.BPF_STATS_RUN_TIME)
+	require.NoError(b, err)
+	defer statistics.Close()
+	work()
+	for _, file := range descriptorsWith(b, mainPID(b, "ebbd"), "run_time_ns") {
+		program, err := ebpf.NewProgramFromID(ebpf.ProgramID(procField(b, file, "prog_id")))
+		require.NoError(b, err)
+		runs := procField(b, file, "run_cnt")
+		fmt.Printf("BPF %v: %d ns for each of %d runs\n", program, procField(b, file, "run_time_ns")/max(runs, 1), runs)
+		require.NoError(b, program.Close())
+	}
 }
 
 // descriptorsWith returns the fdinfo files of a process that hold a text.

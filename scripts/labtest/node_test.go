@@ -142,7 +142,7 @@ func begin(t testing.TB, toml string) {
 			output, _ := try("ebbd status || true; ebbd pods || true; ebbd explain || true; journalctl -u ebbd --since @%d | tail -30; kubectl get pods", started.Unix())
 			t.Log("\n" + output)
 		}
-		sh(t, "systemctl start kube-apiserver kubelet; systemctl stop kube-scheduler kube-controller-manager ebbd")
+		sh(t, "systemctl start etcd kube-apiserver kubelet; systemctl stop kube-scheduler kube-controller-manager ebbd")
 		awaitAPI(t)
 		removeAllPods(t)
 		sh(t, "ebbd restore")
@@ -230,4 +230,16 @@ func hostBurner(t testing.TB, threads int) (stop func()) {
 	stop = func() { _, _ = try("systemctl stop host-burner") }
 	t.Cleanup(stop)
 	return stop
+}
+
+// hostService returns the cgroup of a new, idle service in system.slice.
+func hostService(t testing.TB) standin.Cgroup {
+	sh(t, "systemd-run -q --collect -u host-service -p Delegate=yes workload pause")
+	group := standin.Cgroup{Mounts: podsRoot.Mounts, Path: "/system.slice/host-service.service"}
+	// On v1 systemd manages neither cpuset nor a cpuacct that is mounted by itself.
+	group.Mounts.Dirs[2] = group.Mounts.Dirs[0]
+	group.Mounts.Dirs[3] = group.Mounts.Dirs[0]
+	group.Mounts.Dirs[4] = group.Mounts.Dirs[0]
+	t.Cleanup(func() { sh(t, "systemctl stop host-service") })
+	return group
 }

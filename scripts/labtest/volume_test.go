@@ -138,7 +138,7 @@ func startPostgres(t testing.TB, group standin.Cgroup, dir string) client {
 	data := dir + "/postgres"
 	sh(t, "install -d -o postgres %[1]s; cd /; %[2]s %[3]s/initdb -A trust --no-sync %[1]s", data, asPostgres, programs)
 	runIn(t, group, "cd / && exec %[2]s %[3]s/postgres -D %[1]s -k %[1]s -c listen_addresses= 2>/dev/null", data, asPostgres, programs)
-	pgbench := fmt.Sprintf("%s/pgbench -h %s -U postgres", programs, data)
+	pgbench := fmt.Sprintf("PGDATABASE=postgres %s/pgbench -h %s -U postgres", programs, data)
 	eventually(t, func(c *check) { sh(c, "%s --initialize --scale=2; sync -f %s", pgbench, data) })
 
 	return func(length time.Duration) (waits []time.Duration) {

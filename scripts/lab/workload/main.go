@@ -3,7 +3,9 @@
 //	workload pause                    sleep until signalled (the pod sandbox)
 //	workload burn THREADS [SECONDS]   spin
 //	workload serve THREADS WORK_US LOAD WARMUP_S SECONDS [BURST_LOAD]
-//	                                  an open-loop service, which prints its latency at the end
+//	                                  an open-loop service, which prints each request's microseconds at the end
+//	workload ask CONNECTIONS GAP_US SOCKET WARMUP_S SECONDS REQUEST
+//	                                  the same for a server, whose answers must each come in one piece
 //	workload hog MIB_PER_S MAX_MIB [AT_ONCE_MIB]
 //	                                  allocate and touch memory
 //	workload cache MIB                write a file, and keep reading it
@@ -42,6 +44,8 @@ func main() {
 			burn(int(arg(2)), seconds(3))
 		case "serve":
 			serve(int(arg(2)), time.Duration(arg(3)*1e3), arg(4), arg(7), seconds(5), seconds(6))
+		case "ask":
+			ask(int(arg(2)), time.Duration(arg(3)*1e3), os.Args[4], seconds(5), seconds(6), os.Args[7])
 		case "hog":
 			hog(int(arg(2)), int(arg(3)), int(arg(4)))
 		case "cache":

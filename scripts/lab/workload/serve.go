@@ -1,9 +1,12 @@
 package main
 
 import (
-	"fmt"
+	"encoding/json"
+	"log"
 	"math/rand"
+	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"syscall"
@@ -34,35 +37,67 @@ func inBurst(elapsed time.Duration) bool {
 	return (ms >= 500 && ms < 550) || (ms >= 1300 && ms < 1500) || (ms >= 2200 && ms < 3200) || (ms >= 4200 && ms < 9200)
 }
 
-// serve measures each request from its scheduled Poisson arrival, so a stall counts in full.
 func serve(threads int, work time.Duration, load, burstLoad float64, warmup, length time.Duration) {
+	gap := func(elapsed time.Duration) time.Duration {
+		if burstLoad > 0 && inBurst(elapsed) {
+			return time.Duration(float64(work) / burstLoad)
+		}
+		return time.Duration(float64(work) / load)
+	}
+	measure(threads, gap, warmup, length, func(int) { spin(work) })
+}
+
+func ask(connections int, gap time.Duration, socket string, warmup, length time.Duration, request string) {
+	sockets := make([]uintptr, connections)
+	for i := range sockets {
+		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+		check(err)
+		check(unix.Connect(fd, &unix.SockaddrUnix{Name: socket}))
+		sockets[i] = uintptr(fd)
+	}
+	question, answers := []byte(request), make([][8192]byte, connections)
+	measure(connections, func(time.Duration) time.Duration { return gap }, warmup, length, func(i int) {
+		transfer(syscall.SYS_WRITE, sockets[i], question)
+		transfer(syscall.SYS_READ, sockets[i], answers[i][:])
+	})
+}
+
+func transfer(call, socket uintptr, bytes []byte) {
+	for {
+		size, _, errno := syscall.RawSyscall(call, socket, uintptr(unsafe.Pointer(&bytes[0])), uintptr(len(bytes)))
+		switch {
+		case errno == syscall.EINTR:
+		case errno != 0 || size == 0:
+			log.Fatal("the server has gone: ", errno)
+		default:
+			return
+		}
+	}
+}
+
+// measure times each request from its scheduled Poisson arrival, so a stall counts in full.
+func measure(threads int, meanGap func(elapsed time.Duration) time.Duration, warmup, length time.Duration, handle func(thread int)) {
+	debug.SetGCPercent(-1) // a collection would wait for the raw calls
 	start := now(unix.CLOCK_MONOTONIC) + warmup
-	latencies := make([][]time.Duration, threads)
+	micros := make([][]int64, threads)
 	var group sync.WaitGroup
 	for i := range threads {
 		group.Go(func() {
 			runtime.LockOSThread()
 			check(unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0))
 			random := rand.New(rand.NewSource(int64(i)))
-			latencies[i] = make([]time.Duration, 0, length/work)
 			for due := now(unix.CLOCK_MONOTONIC); due < start+length; {
-				share := load
-				if burstLoad > 0 && due > start && inBurst(due-start) {
-					share = burstLoad
-				}
-				due += time.Duration(random.ExpFloat64() * float64(work) / share)
+				due += time.Duration(random.ExpFloat64() * float64(meanGap(due-start)))
 				for at := syscall.NsecToTimespec(int64(due)); now(unix.CLOCK_MONOTONIC) < due; {
 					_, _, _ = syscall.RawSyscall6(syscall.SYS_CLOCK_NANOSLEEP, unix.CLOCK_MONOTONIC, unix.TIMER_ABSTIME, uintptr(unsafe.Pointer(&at)), 0, 0, 0)
 				}
-				spin(work)
+				handle(i)
 				if due > start {
-					latencies[i] = append(latencies[i], now(unix.CLOCK_MONOTONIC)-due)
+					micros[i] = append(micros[i], (now(unix.CLOCK_MONOTONIC) - due).Microseconds())
 				}
 			}
 		})
 	}
 	group.Wait()
-	all := slices.Sorted(slices.Values(slices.Concat(latencies...)))
-	at := func(share float64) int64 { return all[int(share*float64(len(all)-1))].Microseconds() }
-	fmt.Printf("p50_us=%d p99_us=%d p999_us=%d\n", at(.5), at(.99), at(.999))
+	check(json.NewEncoder(os.Stdout).Encode(slices.Concat(micros...)))
 }
