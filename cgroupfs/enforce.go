@@ -20,6 +20,7 @@ func (t *Tree) Enforce(clearBursts bool) {
 		}
 	}
 	t.mode = enforcing
+	_ = t.undoIdle(t.bestEffort) // it stays in the record, for a release to report
 	for _, root := range t.roots {
 		t.syncAll(root, everyFile)
 	}
@@ -30,7 +31,7 @@ func (t *Tree) Suppressing() bool { return t.bestEffort.record.Suppressed }
 
 // Release lifts every restriction and stops writing. Pods keep their own limits.
 func (t *Tree) Release() error {
-	errs := []error{t.stopIdle()}
+	errs := []error{t.ReleasePriorities()}
 	t.mode = releasing
 	clear(t.failures)
 	for _, g := range t.pods {

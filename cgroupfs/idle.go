@@ -1,89 +1,98 @@
 package cgroupfs
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/ebbd/ebbd/policy"
 )
 
-// While cpu.idle is set on the BestEffort root, the kernel refuses kubelet's write of that group's weight, and kubelet
-// cannot start. So the flag has to be off for each such write.
-//
-// Without the gate, systemd clears the flag just before kubelet writes, and the keeper sets it again afterwards.
-// With the gate, fanotify holds up every open of the weight file until the keeper has cleared the flag.
+// Batch's priority is set on its threads. The cgroups' own flag, cpu.idle, does the same, but makes the kernel refuse
+// kubelet's writes of the weight, and on the BestEffort root it would take critical pods along.
 
-const (
-	idleFile = "cpu.idle"
+// undoPasses outlasts threads that are born with the policy while it is being taken from their parents.
+const undoPasses = 8
 
-	// firstClearingSystemd is the first systemd that writes cpu.idle itself.
-	firstClearingSystemd = 252
-)
-
-// HasIdle reports whether the kernel has cpu.idle, which came in Linux 5.15.
-func (l *Layout) HasIdle() bool {
-	_, err := l.BestEffort().read(cpuController, idleFile)
-	return err == nil
-}
-
-// HasIdle is the layout's answer, as of when the tree was opened.
-func (t *Tree) HasIdle() bool { return t.hasIdle }
-
-// IdleNeedsGate reports whether nothing else would clear cpu.idle ahead of kubelet's writes.
-func (l *Layout) IdleNeedsGate(systemdVersion int) bool {
-	return !l.V2 || !l.Systemd() || systemdVersion < firstClearingSystemd
-}
-
-// KeepsIdle reports whether cpu.idle is being kept.
-func (t *Tree) KeepsIdle() bool { return t.idle != nil }
-
-// SetIdle starts or stops keeping cpu.idle set on the BestEffort root.
-func (t *Tree) SetIdle(want, gated bool) error {
-	want = want && t.mode == enforcing
-	if want && t.idle != nil && t.idle.gated == gated && t.idle.failure.Load() == nil {
+// SetIdle gives each of a pod's threads the policy SCHED_IDLE, or takes it away if ebbd has given it.
+func (t *Tree) SetIdle(uid string, idle bool) error {
+	g := t.pods[uid]
+	switch {
+	case g == nil:
+		return nil
+	case !idle:
+		return t.undoIdle(g)
+	case t.mode != enforcing:
 		return nil
 	}
-	if err := t.stopIdle(); err != nil || !want {
-		return err
-	}
-	// Without a record or a sign that one is lacking, nothing would clear the flag after a crash.
-	t.recordIdle(true)
-	if err := t.RecordFailure(); err != nil && !t.journal.marked {
-		return err
-	}
-	keeper, err := startIdleKeeper(t.bestEffort.dir, gated)
-	t.idle = keeper
+	t.recordIdle(g, true)
+	_, err := g.dir.setIdle(true)
 	return err
 }
 
-// stopIdle also clears a flag that an earlier process left. It returns why the keeper had failed, if it had.
-func (t *Tree) stopIdle() (err error) {
-	if t.idle != nil {
-		err = t.idle.stop()
-		t.idle = nil
+// ReleasePriorities undoes SetIdle and WeighHost, and clears a cpu.idle that an earlier agent left.
+func (t *Tree) ReleasePriorities() error {
+	errs := []error{t.WeighHost(1), t.undoIdle(t.bestEffort)}
+	for _, g := range t.pods {
+		errs = append(errs, t.undoIdle(g))
 	}
-	if !t.bestEffort.record.Idle {
-		return err
+	return errors.Join(errs...)
+}
+
+func (t *Tree) undoIdle(g *group) (err error) {
+	switch {
+	case !g.record.Idle:
+		return nil
+	case g.level == rootLevel:
+		err = g.dir.clearIdleFlag()
+	default:
+		for pass, changed := 0, true; pass < undoPasses && changed && err == nil; pass++ {
+			changed, err = g.dir.setIdle(false)
+		}
 	}
-	err = errors.Join(err, t.bestEffort.dir.clearIdle())
-	t.recordIdle(err != nil)
+	t.recordIdle(g, err != nil)
 	return err
 }
 
-func (t *Tree) recordIdle(set bool) {
-	t.bestEffort.record.Idle = set
-	t.bestEffort.unsaved = true
-	t.save(t.bestEffort)
+func (t *Tree) recordIdle(g *group, idle bool) {
+	if g.record.Idle != idle {
+		g.record.Idle = idle
+		g.unsaved = true
+		t.save(g)
+	}
 }
 
-// clearIdle also restores kubelet's weight, because clearing the flag resets it to the default.
-func (d Dir) clearIdle() error {
-	if flag, _ := d.read(cpuController, idleFile); flag != "1" {
+// setIdle goes through the group and all inside it. It returns the first error.
+func (d Dir) setIdle(idle bool) (changed bool, first error) {
+	threads, _ := d.read(cpuController, d.layout.byVersion("tasks", "cgroup.threads")) // a group that has gone has none
+	for field := range strings.FieldsSeq(threads) {
+		// A thread from another PID namespace shows as 0, which to the kernel would mean ebbd itself.
+		if id, _ := strconv.Atoi(field); id > 0 {
+			did, err := d.layout.kernel.SetIdle(id, idle)
+			changed = changed || did
+			if err != nil && first == nil {
+				first = fmt.Errorf("set the policy of thread %d in %s: %w", id, d, err)
+			}
+		}
+	}
+	for _, name := range d.subgroups(cpuController) {
+		did, err := d.child(name).setIdle(idle)
+		changed = changed || did
+		first = cmp.Or(first, err)
+	}
+	return changed, first
+}
+
+// clearIdleFlag also restores kubelet's weight, because clearing the flag resets it to the default.
+func (d Dir) clearIdleFlag() error {
+	const file = "cpu.idle"
+	if flag, _ := d.read(cpuController, file); flag != "1" {
 		return nil
 	}
-	if err := d.write(cpuController, idleFile, "0"); err != nil {
+	if err := d.write(cpuController, file, "0"); err != nil {
 		return err
 	}
-	return d.write(cpuController, d.layout.file(weightKnob), d.layout.minWeight())
+	return d.set(setting{knob: weightKnob}, content{value: number(policy.MinShares)})
 }
-
-func (l *Layout) minWeight() string { return formatWeight(l, content{value: number(policy.MinShares)}) }

@@ -1,87 +1,99 @@
 package cgroupfs_test
 
 import (
-	"fmt"
-	"os/exec"
+	"os"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/ebbd/ebbd/cgroupfs"
 	"github.com/ebbd/ebbd/scripts/standin"
 )
 
-func TestTheGateIsNeededUnlessSystemdClearsTheFlag(t *testing.T) {
+func TestAnyRestoreTakesIdleAway(t *testing.T) {
 	onEveryNode(t, func(r *rig) {
-		layout := r.layout()
-		assert.True(r, layout.IdleNeedsGate(251))
-		assert.Equal(r, r.v2 && layout.Systemd(), !layout.IdleNeedsGate(252))
+		for _, scope := range []cgroupfs.Scope{cgroupfs.RestoreIdle, cgroupfs.RestoreSuppression, cgroupfs.RestoreAll} {
+			r.enforce()
+			pod := r.addBatch()
+			require.NoError(r, r.tree.SetIdle(pod.UID(), true))
+			require.True(r, pod.Container().Idle())
+			r.restore(scope)
+			assert.False(r, pod.Container().Idle(), scope)
+		}
 	})
 }
 
-func TestAKernelCanLackTheFlag(t *testing.T) {
+func TestIdleIsTakenAwayEvenWithoutARecord(t *testing.T) {
 	onEveryNode(t, func(r *rig) {
-		r.open()
-		assert.True(r, r.tree.HasIdle())
-		r.node.BestEffort().HideFile("cpu.idle")
-		r.open()
-		assert.False(r, r.tree.HasIdle())
+		r.enforce()
+		pod := r.addBatch()
+		require.NoError(r, r.tree.SetIdle(pod.UID(), true))
+		r.close()
+		require.NoError(r, os.Truncate(r.journalPath(), 0))
+		r.restore(cgroupfs.RestoreAll)
+		assert.False(r, pod.Container().Idle())
 	})
 }
 
-// keepIdle starts the keeper on scratch cgroups, and waits for the flag.
-func keepIdle(t *testing.T, gated bool) (*cgroupfs.Tree, standin.Cgroup) {
+func TestTheHostsWeightIsRaisedOnlyFromTheDefault(t *testing.T) {
+	onEveryNode(t, func(r *rig) {
+		r.enforce()
+		host := r.node.SystemSlice()
+		usual, raised := r.byVersion("1024", "100"), r.byVersion("16385", "1601")
+		require.NoError(r, r.tree.WeighHost(16))
+		assert.Equal(r, raised, host.Read(r.weightFile()))
+		r.close()
+		assert.Equal(r, usual, host.Read(r.weightFile()))
+
+		r.write(host, r.weightFile(), raised) // as a crash leaves it
+		r.restore(cgroupfs.RestoreIdle)
+		assert.Equal(r, usual, host.Read(r.weightFile()))
+
+		r.write(host, r.weightFile(), "400")
+		r.enforce()
+		assert.False(r, r.layout().CanWeighHost())
+		require.NoError(r, r.tree.WeighHost(16))
+		require.NoError(r, r.tree.Release())
+		assert.Equal(r, "400", host.Read(r.weightFile()))
+	})
+}
+
+func TestScratchCgroupsHaveNoHost(t *testing.T) {
+	_, layout := newScratch(t)
+	assert.Zero(t, layout.HostID())
+}
+
+func TestRealThreadsBecomeIdleAndKeepTheirNice(t *testing.T) {
 	node, layout := newScratch(t)
-	if !layout.HasIdle() {
-		t.Skip("needs Linux 5.15")
+	pod, err := node.AddPod("job", standin.Batch(500, "64Mi"))
+	require.NoError(t, err)
+	process := pod.Container.Command("nice", "-n", "7", "sleep", "600")
+	require.NoError(t, process.Start())
+	go process.Wait() //nolint:errcheck // it is killed with the node
+	pid := process.Process.Pid
+	require.Eventually(t, func() bool {
+		name, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/comm")
+		return strings.TrimSpace(string(name)) == "sleep"
+	}, patience, 5*time.Millisecond)
+	scheduling := func() unix.SchedAttr {
+		attributes, err := unix.SchedGetAttr(pid, 0)
+		require.NoError(t, err)
+		return *attributes
 	}
-	tree, _ := openScratch(layout, node.Dir)
-	t.Cleanup(tree.Close)
-	require.NoError(t, tree.SetIdle(true, gated))
-	require.False(t, tree.KeepsIdle(), "nothing is written before Enforce")
+	before := scheduling()
 
+	tree, pods := openScratch(layout, t.TempDir())
+	defer tree.Close()
+	require.NoError(t, tree.SetIdle(pods[0].UID, true))
+	assert.Equal(t, before, scheduling(), "nothing is changed before Enforce")
 	tree.Enforce(false)
-	require.NoError(t, tree.SetIdle(true, gated))
-	require.True(t, tree.KeepsIdle())
-	awaitIdle(t, node.BestEffort)
-	return tree, node.BestEffort
-}
-
-func awaitIdle(t *testing.T, root standin.Cgroup) {
-	t.Helper()
-	require.Eventually(t, func() bool { return root.Read("cpu.idle", "cpu.idle") == "1" }, patience, 5*time.Millisecond)
-}
-
-func assertNotIdle(t *testing.T, root standin.Cgroup) {
-	t.Helper()
-	assert.Equal(t, "0", root.Read("cpu.idle", "cpu.idle"))
-	assert.Equal(t, root.WeightOf(2), root.Weight())
-}
-
-// echo writes from another process, since the keeper passes over its own.
-func echo(file string, value int64) error {
-	return exec.Command("sh", "-c", `echo "$1" >"$2"`, "sh", fmt.Sprint(value), file).Run()
-}
-
-func TestTheKeeperSetsTheFlagAgain(t *testing.T) {
-	tree, root := keepIdle(t, false)
-	require.Error(t, echo(root.File("cpu.shares", "cpu.weight"), root.WeightOf(2)), "the kernel refuses an idle group's weight")
-	require.NoError(t, echo(root.File("cpu.idle", "cpu.idle"), 0))
-	awaitIdle(t, root)
-
+	require.NoError(t, tree.SetIdle(pods[0].UID, true))
+	assert.EqualValues(t, unix.SCHED_IDLE, scheduling().Policy)
 	require.NoError(t, tree.Release())
-	assert.False(t, tree.KeepsIdle())
-	assertNotIdle(t, root)
-}
-
-func TestTheGateLetsKubeletWriteTheWeight(t *testing.T) {
-	tree, root := keepIdle(t, true)
-	for range 3 {
-		require.NoError(t, echo(root.File("cpu.shares", "cpu.weight"), root.WeightOf(2)))
-		awaitIdle(t, root)
-	}
-	require.NoError(t, tree.SetIdle(false, false))
-	assertNotIdle(t, root)
+	assert.Equal(t, before, scheduling())
 }

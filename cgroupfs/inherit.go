@@ -49,6 +49,7 @@ func (t *Tree) checkPods() {
 	for _, pod := range t.pods {
 		if pod.tier == policy.BestEffort || (pod.plan != nil && pod.plan.Kind == policy.KindBatch) {
 			pod.walk(func(g *group) { t.oweDifferences(g, slices.Concat(plainSettings, g.dir.foundCaps())) })
+			t.recordIdle(pod, pod.record.Idle || pod.plan == nil || pod.plan.Kind.Suppressed())
 		}
 	}
 }

@@ -67,7 +67,7 @@ type record struct {
 
 	// For the BestEffort root, which stands for the node.
 	Suppressed bool            `json:"suppressed,omitzero"`
-	Idle       bool            `json:"idle,omitzero"`
+	Idle       bool            `json:"idle,omitzero"` // it may have cpu.idle; on a pod, its threads have SCHED_IDLE
 	CPUs       topology.CPUSet `json:"suppressed_cpus,omitzero"`
 	Unchecked  bool            `json:"unchecked,omitzero"` // the record may lack limits that an earlier agent wrote
 }

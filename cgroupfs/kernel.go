@@ -18,6 +18,8 @@ type Kernel interface {
 	Inode(dir string) uint64
 	// PossibleCPUs lists every CPU, those that can come online later too.
 	PossibleCPUs() string
+	// SetIdle moves a thread to the policy SCHED_IDLE, or back. It leaves a real-time thread, and one that has ended.
+	SetIdle(thread int, idle bool) (changed bool, err error)
 	// Watch starts an inotify instance. It calls deliver from one goroutine of its own, and deliver may block.
 	Watch(deliver func([]Notice)) (Watcher, error)
 	// CountOOMs counts from now on how often a v1 memory cgroup, or one above it, runs out of memory.

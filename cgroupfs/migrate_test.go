@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/ebbd/ebbd/cgroupfs"
 	"github.com/ebbd/ebbd/policy"
@@ -81,7 +80,6 @@ func TestAnUpgradeMovesTheRestrictionsFromTheRootToBatch(t *testing.T) {
 		r.restrict(n.inside, everything())
 		r.restrict(n.outside, everything())
 		r.tree.Enforce(false)
-		require.NoError(r, r.tree.SetIdle(false, false))
 		r.pass(time.Second)
 		r.assertNoErrors()
 		assert.Contains(r, r.journal(), `{"version":2,`)

@@ -38,7 +38,7 @@ func Recorded(kernel Kernel, runDir string) (layout *Layout, checkpoint string, 
 // Restore undoes what the record lists, and returns how many cgroups it changed.
 func (t *Tree) Restore(scope Scope) (groups int, err error) {
 	if scope == RestoreIdle || (scope == RestoreSuppression && !t.Suppressing()) {
-		return 0, t.stopIdle()
+		return 0, t.ReleasePriorities()
 	}
 	if scope == RestoreAll {
 		if t.Unchecked() {

@@ -37,12 +37,12 @@ type Tree struct {
 	mode      mode
 	assigned  topology.Assignments
 	journal   journal
-	idle      *idleKeeper // nil unless cpu.idle is being kept
-	hasIdle   bool
 	failures  map[*file]*Failure
 	inFlight  int // writes in workers
 	diskTurns map[policy.Device]chan struct{}
 	counters  Counters
+
+	raisedHost bool // at some time
 }
 
 type mode uint8
@@ -97,7 +97,6 @@ func Open(layout *Layout, options Options) (*Tree, []Pod) {
 		watches:     watches{groups: map[int32]watched{}},
 		rootOOMs:    noCounter{},
 		stopReclaim: func() {},
-		hasIdle:     layout.HasIdle(),
 		failures:    map[*file]*Failure{},
 		diskTurns:   map[policy.Device]chan struct{}{},
 	}
@@ -135,10 +134,12 @@ func (t *Tree) subscribe() {
 	}
 }
 
-// Close stops watching. It leaves every limit in force but cpu.idle, which is unsafe without its keeper.
+// Close stops watching. It leaves every limit in force but the host's weight, which is unsafe with nobody to watch it.
 // It does not wait for a write in a worker, which can be stuck in the kernel.
 func (t *Tree) Close() {
-	_ = t.stopIdle() // the record still lists it, for the unit's ExecStopPost
+	if t.raisedHost {
+		_ = t.WeighHost(1) // the unit's ExecStopPost tries again
+	}
 	t.closed = true
 	t.mode = watching
 	t.watches.close()

@@ -64,7 +64,7 @@ func (l *Layout) ServiceGroups() []Dir {
 	if !l.V2 {
 		unified = &Layout{Mounts: unifiedMounts(l.Unified), kernel: l.kernel}
 	}
-	return []Dir{{layout: unified, path: l.tier(policy.Burstable).path}, {layout: unified, path: "/system.slice"}}
+	return []Dir{{layout: unified, path: l.tier(policy.Burstable).path}, {layout: unified, path: systemSlice}}
 }
 
 // ServicePressure reads for how long those have waited for "cpu" or "io", whoever held it.

@@ -50,7 +50,6 @@ type Environment struct {
 	StartProbe     sense.StartProbe
 	StartDiskProbe sense.StartDiskProbe
 	Dial           kube.Dial // nil for the network
-	SystemdVersion int       // 0 unless systemd runs ebbd
 }
 
 // Daemon is what outlasts a cgroup tree. But for Answer, its methods belong to the loop.

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebbd/ebbd/daemon/mailbox"
 	"github.com/ebbd/ebbd/daemon/runqueue"
 	"github.com/ebbd/ebbd/daemon/sense"
 )
@@ -64,7 +65,7 @@ type probes struct {
 	started []*probe
 }
 
-func (p *probes) start(_, _, _ uint64) (sense.Probe, error) {
+func (p *probes) start(_, _, _, _ uint64) (sense.Probe, error) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.failure != nil {
@@ -97,19 +98,25 @@ func (p *probes) open() int {
 type probe struct {
 	alarms chan struct{}
 
-	mutex         sync.Mutex
-	late, alarmAt time.Duration
-	batch         map[uint64]bool // by cgroup ID
-	closed        bool
+	mutex           sync.Mutex
+	totals, alarmAt runqueue.Totals
+	batch           map[uint64]bool // by cgroup ID
+	closed          bool
 }
 
-// addWait makes services wait, and raises the alarm if the probe is armed for that much.
-func (p *probe) addWait(length time.Duration) {
+// addWait makes service pods wait behind batch.
+func (p *probe) addWait(length time.Duration) { p.add(runqueue.Totals{Late: length}) }
+
+// add raises the alarm if the probe is armed for that much.
+func (p *probe) add(more runqueue.Totals) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.late += length
-	if p.alarmAt != 0 && p.late >= p.alarmAt && len(p.alarms) == 0 {
-		p.alarms <- struct{}{}
+	p.totals.Late += more.Late
+	p.totals.HostLate += more.HostLate
+	p.totals.BehindHost += more.BehindHost
+	passed := func(total, level time.Duration) bool { return level != 0 && total >= level }
+	if passed(p.totals.Late, p.alarmAt.Late) || passed(p.totals.BehindHost, p.alarmAt.BehindHost) {
+		mailbox.Offer(p.alarms, struct{}{})
 	}
 }
 
@@ -117,20 +124,20 @@ func (p *probe) SetRunning(bool) error { return nil }
 
 func (p *probe) Alarms() <-chan struct{} { return p.alarms }
 
-func (p *probe) Arm(_, alarmAt time.Duration) {
+func (p *probe) Arm(terms runqueue.Terms) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.alarmAt = alarmAt
+	p.alarmAt = runqueue.Totals{Late: terms.LateAlarm, BehindHost: terms.BehindHostAlarm}
 }
 
-func (p *probe) Late() time.Duration {
+func (p *probe) Totals() runqueue.Totals {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	return p.late
+	return p.totals
 }
 
 func (p *probe) Histogram() (runqueue.Histogram, error) {
-	return runqueue.Histogram{Total: p.Late()}, nil
+	return runqueue.Histogram{Total: p.Totals().Late}, nil
 }
 
 func (p *probe) Track(id uint64, batch bool) {
@@ -155,9 +162,9 @@ func (p *probe) Pod(id uint64) (waited, caused time.Duration) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.batch[id] {
-		return 0, p.late
+		return 0, p.totals.Late
 	}
-	return p.late, 0
+	return p.totals.Late, 0
 }
 
 func (p *probe) Close() {

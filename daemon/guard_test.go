@@ -41,7 +41,7 @@ func (g *guard) take(w write) {
 	g.observe(w)
 	match := podInPath.FindStringSubmatch(w.dir)
 	if match == nil {
-		if !g.lifts(w) {
+		if !g.lifts(w) && !strings.HasSuffix(w.dir, "/system.slice") {
 			g.t.Errorf("a group that pods share was restricted: %v", w)
 		}
 		return

@@ -47,7 +47,7 @@ func (m *managing) configure() {
 func (m *managing) newEnforcers() []enforce.Enforcer {
 	return []enforce.Enforcer{
 		enforce.NewCgroups(m.tree, m.table, m.d.board, m.d.config.Koordinator.Enable),
-		enforce.NewIdle(m.tree, m.d.board),
+		enforce.NewPriorities(m.tree, m.table, m.d.board),
 	}
 }
 

@@ -38,9 +38,6 @@ func Run(options Options) error {
 			return blockio.Start(options.Sysfs, pods, burstable, bestEffort)
 		},
 	}
-	if os.Getenv("NOTIFY_SOCKET") != "" {
-		environment.SystemdVersion = host.SystemdVersion()
-	}
 
 	lock, err := control.Lock(options.RunDir)
 	if err != nil {
@@ -77,6 +74,6 @@ func (containerd) ContainerName(id string) string { return host.NameFromBundle(i
 
 func (containerd) Created(id string) bool { return host.Created(id) }
 
-func startProbe(pods, burstable, bestEffort uint64) (sense.Probe, error) {
-	return runqueue.Start(pods, burstable, bestEffort)
+func startProbe(pods, burstable, bestEffort, systemSlice uint64) (sense.Probe, error) {
+	return runqueue.Start(pods, burstable, bestEffort, systemSlice)
 }

@@ -39,7 +39,6 @@ func (m *managing) describe() view.Tree {
 		Snapshot: m.snapshot,
 		Plan:     m.plan,
 		Wait:     control.Wait{Source: m.waitMeter.Source()},
-		IdleKept: m.tree.KeepsIdle(),
 		ShortAt:  m.shortAt,
 		Claims:   m.table.Claims(),
 

@@ -38,7 +38,7 @@ func (m *managing) step(pressed bool) {
 	if m.plan.Memory.ReadAt != last.Memory.ReadAt && m.evictor.FreeMemory(&m.plan.Memory, snapshot.Memory.Batch) {
 		m.shortAt = snapshot.Memory.Now
 	}
-	m.waitMeter.Arm(snapshot.CPU.Suppressible, time.Duration(d.config.CPU.ToleratedWait), m.plan.AlarmAfter(snapshot.CPU.Now))
+	m.waitMeter.Arm(snapshot.CPU.Suppressible, time.Duration(d.config.CPU.ToleratedWait), m.plan.CPU.Watch(snapshot.CPU))
 
 	d.history.AddCPU(snapshot.CPU)
 	m.noteBudget(&last.CPU)
@@ -46,17 +46,15 @@ func (m *managing) step(pressed bool) {
 }
 
 func (m *managing) settings() policy.Settings {
-	config, version := m.d.config, m.d.environment.SystemdVersion
-	return policy.Settings{
-		CPU:    config.CPUSettings(),
-		Idle:   config.IdleInput(m.tree.HasIdle(), version, m.tree.Layout().IdleNeedsGate(version)),
-		Memory: config.MemorySettings(),
-	}
+	return policy.Settings{CPU: m.d.config.CPUSettings(), Memory: m.d.config.MemorySettings()}
 }
 
 // noteBudget passes over the moves of a cap that keeps its cause.
 func (m *managing) noteBudget(old *policy.CPUPlan) {
 	plan := &m.plan.CPU
+	if plan.HostFactor > 1 && old.HostFactor == 1 {
+		m.d.decisions.Add("", "Raised system.slice's weight, because the host's services waited behind batch.")
+	}
 	newCause := plan.Bound != old.Bound && plan.Budget != old.Budget && old.Budget != 0
 	if newCause || plan.CPUs != old.CPUs {
 		m.d.decisions.Add("", fmt.Sprintf("Batch's budget went from %v to %v. %s", old.Budget, plan.Budget, strings.Join(plan.Reasons, " ")))

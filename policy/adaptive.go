@@ -5,10 +5,11 @@ import "time"
 // adaptive leaves batch unrestricted but for three things: cores kept free for the services, a cap when their demand
 // nears the whole node, and a restriction when they wait behind batch.
 type adaptive struct {
-	peak           Millicores // the services' recent demand
-	peakAt         time.Duration
-	crowded, tight bool
-	wait           waitLimiter
+	peak    Millicores // the services' recent demand
+	peakAt  time.Duration
+	crowded bool
+	wait    waitLimiter
+	host    hostWeight
 }
 
 const (
@@ -22,15 +23,6 @@ const (
 	// The cap on demand starts and ends at different levels, so that a load near either does not toggle it.
 	crowdedPercent   = 85
 	uncrowdedPercent = 75
-
-	// Linux can leave two services on one CPU for 200 ms while batch has another to itself. A cap just above what is idle
-	// ends that. It costs batch nothing under steady load, but under bursts it outlasts each burst. It starts when this
-	// little is idle, and lasts until a whole CPU is.
-	tightIdle  Millicores = 750
-	tightSlack Millicores = 150
-
-	// Kubelet's housekeeping stays below this.
-	busyUse Millicores = 400
 )
 
 func (a *adaptive) step(in CPUInput, use CPUUse, rise Millicores, tolerated time.Duration, reasons *Reasons) target {
@@ -46,22 +38,26 @@ func (a *adaptive) step(in CPUInput, use CPUUse, rise Millicores, tolerated time
 			want.size/OneCPU, a.peak, headroomPercent)
 	}
 
-	idle := capacity - demand
 	a.crowded = demand*100 >= capacity*crowdedPercent || (a.crowded && demand*100 >= capacity*uncrowdedPercent)
-	a.tight = capacity > OneCPU && (idle < tightIdle || (a.tight && idle < OneCPU))
 	if a.crowded {
 		want.cap = capacity*crowdedPercent/100 - demand
 		want.bound = BoundDemand
 		reasons.Addf("Demand nears the whole node, so batch is capped at what is left of %d%% of it.", crowdedPercent)
-	} else if a.tight {
-		want.cap = idle + tightSlack
-		want.bound = BoundDemand
-		reasons.Addf("Services need part of every CPU, so batch is capped at the idle %v plus %v, and cannot keep one to itself.", idle, tightSlack)
 	}
 
-	if share := a.wait.sharePercent(in, use.shared(), tolerated); share < 100 {
-		reasons.Addf("Services waited behind batch for longer than tolerated, so it is restricted until they have been calm for %v.", a.wait.patienceAt(use.shared()))
-		want = a.restrict(want, share, in.Picker, use, reasons)
+	// Weight for the host costs batch nothing, so it is tried before a restriction.
+	a.wait.observe(in, use.shared(), tolerated)
+	a.host.observe(in, use.shared()*100 >= capacity*crowdedPercent)
+	if a.wait.overdrawn() && a.host.raise(in) {
+		a.wait.forgive()
+	}
+	if factor := a.host.factor(); factor > 1 {
+		reasons.Addf("The host's services waited behind batch, so system.slice has %d times its weight.", factor)
+	}
+
+	if share := a.wait.sharePercent(in.Now); share < 100 {
+		reasons.Addf("Services waited behind batch for longer than tolerated, so it is restricted until they have been calm for %v.", a.wait.patience)
+		want = restrict(want, share, in.Picker, use, reasons)
 	} else if in.Now < a.wait.restUntil {
 		reasons.Addf("Services waited, but restricting batch did not reduce that. The next trial is in %v.", (a.wait.restUntil - in.Now).Round(time.Second))
 	}
@@ -85,28 +81,34 @@ func (a *adaptive) place(in CPUInput, demand Millicores) Millicores {
 	return in.Picker.wholeCores(in.Picker.capacity() - free)
 }
 
-// restrict leaves batch a share of what it would have had.
-//
-// On a small node, service pods do better beside a quota than on a free core, where they queue behind each other. The
-// host's processes do not outweigh batch, and suffer whenever it runs beside them, so a busy host gets the core.
-func (a *adaptive) restrict(want target, share Millicores, picker *Picker, use CPUUse, reasons *Reasons) target {
-	capacity := picker.capacity()
-	kept := picker.wholeCores(min(want.size, capacity) * share / 100)
-	left := capacity - use.shared()
+// restrict leaves batch a share of what it would have had: of its cores where it is placed, and else of the idle CPU.
+func restrict(want target, sharePercent Millicores, picker *Picker, use CPUUse, reasons *Reasons) target {
 	want.bound = BoundWait
-	if picker.placing() || use.Host > max(use.Services, busyUse) {
-		want.size = kept
-		reasons.Addf("It keeps %d CPUs.", kept/OneCPU)
-		// Services that overflow one freed core queue on it unseen. So the cap goes only once they have shown that they fit.
-		fit := use.shared()*100 < (capacity-kept)*crowdedPercent
-		if picker.placing() || (fit && !a.wait.trying) {
-			return want
-		}
+	if picker.placing() {
+		want.size = picker.wholeCores(want.size * sharePercent / 100)
+		reasons.Addf("It keeps %d CPUs.", want.size/OneCPU)
+		return want
 	}
-	if use.Host+use.Late > use.Services {
-		left = min(left, kept) // a starved host's use understates its need
-	}
-	want.cap = min(want.cap, left*share/100)
-	reasons.Addf("It is capped at %d%% of the %v left for it.", share, left)
+	idle := picker.capacity() - use.shared()
+	want.cap = min(want.cap, idle*sharePercent/100)
+	reasons.Addf("It is capped at %d%% of the idle %v.", sharePercent, idle)
 	return want
+}
+
+// WaitWatch is what a plan wants to hear of services' waits.
+type WaitWatch struct {
+	// Indirect counts a wait behind other services as late, while batch holds a CPU that the task could have used.
+	// Only a freed core ends those. A quota frees none, and makes the services' tail longer.
+	Indirect bool
+	// This much more waiting should wake the daemon ahead of its tick. Each is 0 if none would change the plan.
+	Late, BehindHost time.Duration
+}
+
+// Watch takes the reading that the plan was made from.
+func (plan *CPUPlan) Watch(in CPUInput) WaitWatch {
+	watch := WaitWatch{Indirect: in.Picker.placing(), Late: plan.adaptive.wait.alarmAfter(in.Now)}
+	if plan.HostFactor > 1 {
+		watch.BehindHost = plan.adaptive.host.alarmAfter()
+	}
+	return watch
 }

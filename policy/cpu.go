@@ -25,6 +25,7 @@ type CPUSettings struct {
 	MinPercent       int
 	Floor            Millicores
 	ToleratedWait    time.Duration
+	Idle             string
 }
 
 // CPUUse is the CPU time used since the last reading.
@@ -44,6 +45,10 @@ type CPUInput struct {
 	Picker   *Picker
 	Reserved Millicores // set aside for the host by kubelet or Koordinator
 	Confined bool       // Koordinator's pins and kubelet's reserved CPUs hold even with suppression off
+
+	HostLate      Millicores // the part of Use.Late that is system.slice's
+	BehindHost    Millicores // other services' waits for a CPU that system.slice held
+	HostWeighable bool       // system.slice's weight is ebbd's to raise
 
 	Suppressible bool // there is a batch or best-effort pod
 	Held         bool // the operator said "hold"
@@ -71,6 +76,8 @@ type CPUPlan struct {
 	Bound   Bound
 	Use     CPUUse // smoothed
 	Reasons Reasons
+	// HostFactor multiplies system.slice's weight.
+	HostFactor int
 
 	cap, size ramp
 	adaptive  adaptive
@@ -96,13 +103,14 @@ const (
 )
 
 func unrestrictedCPU() CPUPlan {
-	return CPUPlan{Cap: Unlimited, Bound: BoundNothing, cap: ramp{value: Unlimited}, size: ramp{value: Unlimited}}
+	return CPUPlan{Cap: Unlimited, Bound: BoundNothing, HostFactor: 1, cap: ramp{value: Unlimited}, size: ramp{value: Unlimited}}
 }
 
 // PlanCPU makes the node's next plan for CPU.
 func PlanCPU(plan CPUPlan, in CPUInput, settings CPUSettings) CPUPlan {
 	node := MillicoresOf(in.Picker.Online)
 	plan.Reasons = nil
+	plan.HostFactor = 1
 	plan.Floor = max(settings.Floor, node*Millicores(settings.MinPercent)/100)
 	rise := plan.smooth(in)
 	pace := pace{now: in.Now, step: node / 10, deadBand: node / 100, ceiling: node, floor: plan.Floor}
@@ -131,6 +139,7 @@ func PlanCPU(plan CPUPlan, in CPUInput, settings CPUSettings) CPUPlan {
 		want = target{cap: Unlimited, size: roundUpToCPUs(plan.budget(in, settings, node)), bound: BoundBudget}
 	default:
 		want = plan.adaptive.step(in, plan.Use, rise, settings.ToleratedWait, &plan.Reasons)
+		plan.HostFactor = plan.adaptive.host.factor()
 		// Each write of a quota hands batch a fresh period's worth, so the cap should not follow the noise.
 		pace.step = max(pace.step, OneCPU)
 		pace.deadBand = node / 20

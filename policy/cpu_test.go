@@ -28,7 +28,7 @@ func generate(sockets, cores, threads int) *topology.Machine {
 	return machine
 }
 
-var defaults = CPUSettings{Suppress: SuppressAdaptive, ThresholdPercent: 65, Floor: 250, ToleratedWait: 5 * time.Millisecond}
+var defaults = CPUSettings{Suppress: SuppressAdaptive, ThresholdPercent: 65, Floor: 250, ToleratedWait: 5 * time.Millisecond, Idle: "auto"}
 
 const tick = 100 * time.Millisecond
 
@@ -62,6 +62,7 @@ func (s *simulation) run(length time.Duration, load func(time.Duration) float64)
 		if s.onHost {
 			s.in.Use.Host = services
 			s.in.Use.Services = 0
+			s.in.HostLate = s.in.Use.Late
 		}
 		next := PlanCPU(s.plan, s.in, s.settings)
 		if next.CPUs != s.plan.CPUs {
@@ -172,8 +173,10 @@ func TestARestrictionThatHelpsStays(t *testing.T) {
 	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
 	s.run(time.Second, steady(0.3))
 	assert.Equal(t, BoundNothing, s.plan.Bound)
-	whole := Plan{CPU: s.plan}
-	assert.Positive(t, whole.AlarmAfter(s.in.Now))
+	watch := s.plan.Watch(s.in)
+	assert.Positive(t, watch.Late)
+	assert.Zero(t, watch.BehindHost)
+	assert.False(t, watch.Indirect, "there is no core to free")
 
 	s.late = func(plan CPUPlan) Millicores { return max(0, plan.Budget-1100) / 2 }
 	s.run(tick, steady(0.3))
@@ -187,56 +190,64 @@ func TestARestrictionThatHelpsStays(t *testing.T) {
 	assert.Equal(t, 2*OneCPU, s.plan.Budget)
 }
 
-func TestAStarvedHostGetsACoreAndThenACap(t *testing.T) {
+// starvedHost waits until it has 16 times its weight, or batch is capped.
+func starvedHost(t *testing.T) *simulation {
 	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
 	s.onHost = true
+	s.in.HostWeighable = true
 	s.run(time.Second, steady(0.3))
-	s.late = func(plan CPUPlan) Millicores { return max(0, plan.Budget-OneCPU) }
-	s.run(tick, steady(0.3))
-	assert.Equal(t, "1", s.plan.CPUs.String())
-	assert.EqualValues(t, 750, s.plan.Cap)
-	assert.Less(t, s.ticksWhere(5*time.Minute, func() bool { return s.plan.Budget > OneCPU }), 10)
-	assert.EqualValues(t, Unlimited, s.plan.Cap)
-
-	// On the free core they wait only for each other, so that it is full has to be enough.
-	s.run(5*tick, steady(0.5))
-	assert.Less(t, s.plan.Cap, OneCPU)
-}
-
-func TestABriefWaitOfTheHostsMovesNoCPU(t *testing.T) {
-	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
-	s.onHost = true
-	s.run(time.Second, steady(0.02))
-	s.late = func(CPUPlan) Millicores { return 400 }
-	assert.Zero(t, s.run(tick, steady(0.2)))
-	assert.Equal(t, BoundWait, s.plan.Bound)
-	s.late = func(CPUPlan) Millicores { return 0 }
-	assert.Zero(t, s.run(3*time.Second, steady(0.02)))
-	assert.Equal(t, BoundNothing, s.plan.Bound)
-}
-
-func TestBriefWaitsOnAnIdleNodeLeaveNoLastingCap(t *testing.T) {
-	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
-	s.onHost = true
 	s.late = func(plan CPUPlan) Millicores {
-		if s.in.Now < 2*time.Minute && plan.Budget > OneCPU {
-			return 400
+		if plan.HostFactor >= 16 || plan.Cap != Unlimited {
+			return 0
 		}
-		return 0
+		return 400
 	}
-	s.run(2*time.Minute+4*time.Second, steady(0.02))
-	assert.Equal(t, 2*OneCPU, s.plan.Budget)
+	return s
 }
 
-func TestBatchCannotKeepACPUThatServicesNeed(t *testing.T) {
+func TestAStarvedHostGetsAsMuchWeightAsItNeedsAndBatchPaysNothing(t *testing.T) {
+	s := starvedHost(t)
+	s.run(2*tick, steady(0.3))
+	assert.Equal(t, 16, s.plan.HostFactor)
+	assert.Zero(t, s.ticksWhere(time.Minute, func() bool { return s.plan.Bound != BoundNothing || s.plan.HostFactor > 16 }))
+	assert.Less(t, s.ticksWhere(10*time.Minute, func() bool { return s.plan.HostFactor < 16 }), 10, "it should try less ever more rarely")
+
+	s.late = func(CPUPlan) Millicores { return 0 }
+	s.run(maxBackOff+2*time.Second, steady(0.3))
+	assert.Equal(t, 1, s.plan.HostFactor)
+}
+
+func TestTheHostsWeightIsNeverAtOthersExpense(t *testing.T) {
+	s := starvedHost(t)
+	s.run(time.Second, steady(0.3))
+	assert.Positive(t, s.plan.Watch(s.in).BehindHost)
+
+	s.in.BehindHost = 200
+	raised := s.ticksWhere(time.Minute, func() bool { return s.plan.HostFactor > 1 })
+	assert.LessOrEqual(t, raised, int(time.Minute/hostRest), "each try should end at the next reading")
+	assert.Equal(t, BoundWait, s.plan.Bound, "so batch pays")
+
+	s = starvedHost(t)
+	s.run(time.Second, steady(0.3))
+	s.run(3*tick, steady(1))
+	assert.Equal(t, 1, s.plan.HostFactor, "on a full node, before any wait has ended")
+}
+
+func TestAHostWhoseWeightIsNotEbbdsGetsACap(t *testing.T) {
+	s := starvedHost(t)
+	s.in.HostWeighable = false
+	s.run(tick, steady(0.3))
+	assert.Equal(t, 1, s.plan.HostFactor)
+	assert.EqualValues(t, 1050, s.plan.Cap)
+}
+
+func TestServicesThatDoNotWaitCostBatchNothingUntilTheNodeIsNearlyFull(t *testing.T) {
 	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
-	s.run(time.Second, steady(0.55))
+	s.run(time.Second, steady(0.8))
 	assert.EqualValues(t, Unlimited, s.plan.Cap)
-	s.run(tick, steady(0.7))
-	assert.InDelta(t, 750, float64(s.plan.Cap), 5)
-	s.run(3*time.Second, steady(0.55))
-	assert.InDelta(t, 1050, float64(s.plan.Cap), 100)
-	s.run(3*time.Second, steady(0.4))
+	s.run(tick, steady(0.9))
+	assert.Equal(t, defaults.Floor, s.plan.Cap)
+	s.run(3*time.Second, steady(0.7))
 	assert.EqualValues(t, Unlimited, s.plan.Cap)
 }
 
@@ -245,9 +256,9 @@ func TestWaitingCountsAsDemand(t *testing.T) {
 	s.settings.ToleratedWait = 100 * time.Millisecond // so that the waits themselves restrict nothing
 	s.run(time.Second, steady(0.35))
 	s.late = func(CPUPlan) Millicores { return 1300 }
-	s.run(tick, steady(0.35))
+	s.run(3*tick, steady(0.35))
 	assert.Equal(t, BoundDemand, s.plan.Bound)
-	assert.Less(t, s.plan.Cap, tightIdle)
+	assert.Equal(t, defaults.Floor, s.plan.Cap)
 }
 
 func TestARestrictionThatDoesNotHelpIsLifted(t *testing.T) {

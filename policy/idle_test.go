@@ -2,34 +2,42 @@ package policy
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
 
-func TestPlanIdle(t *testing.T) {
-	for name, test := range map[string]struct {
-		setting    string
-		change     func(*IdleInput)
-		set, gated bool
-	}{
-		"auto":                  {setting: "auto", set: true},
-		"never":                 {setting: "never"},
-		"auto beside a quota":   {setting: "auto", change: func(in *IdleInput) { in.Suppress = SuppressQuota }},
-		"always beside a quota": {setting: "always", change: func(in *IdleInput) { in.Suppress = SuppressQuota }, set: true},
-		"suppression off":       {setting: "always", change: func(in *IdleInput) { in.Suppress = SuppressOff }},
-		"an old kernel":         {setting: "always", change: func(in *IdleInput) { in.Supported = false }},
-		"no systemd":            {setting: "always", change: func(in *IdleInput) { in.Systemd = false }},
-		"auto opens no gate":    {setting: "auto", change: func(in *IdleInput) { in.NeedsGate = true }},
-		"always does":           {setting: "always", change: func(in *IdleInput) { in.NeedsGate = true }, set: true, gated: true},
+func TestChooseIdle(t *testing.T) {
+	for setting, modes := range map[string][]Suppression{
+		"auto":   {SuppressAdaptive},
+		"always": {SuppressAdaptive, SuppressCPUSet, SuppressQuota},
+		"never":  nil,
 	} {
-		in := IdleInput{Setting: test.setting, Suppress: SuppressAdaptive, Supported: true, Systemd: true}
-		if test.change != nil {
-			test.change(&in)
+		var got []Suppression
+		for _, mode := range []Suppression{SuppressAdaptive, SuppressCPUSet, SuppressQuota, SuppressOff} {
+			plan := ChooseIdle(setting, mode)
+			assert.NotEmpty(t, plan.Why)
+			if plan.Set {
+				got = append(got, mode)
+			}
 		}
-		plan := PlanIdle(in, true)
-		assert.Equal(t, test.set, plan.Set, name)
-		assert.Equal(t, test.gated, plan.Gated, name)
-		assert.NotEmpty(t, plan.Why, name)
-		assert.False(t, PlanIdle(in, false).Set, "%s, with nothing to suppress", name)
+		assert.Equal(t, modes, got, setting)
 	}
+}
+
+func TestThreadsAreLookedThroughInProportionToUse(t *testing.T) {
+	snapshot := Snapshot{
+		CPU:    CPUInput{Elapsed: tick},
+		Active: []Activity{{UID: "huge", Used: 64 * OneCPU}, {UID: "light", Used: 100}, {UID: "asleep"}},
+	}
+	var plan IdlePlan
+	looks := map[string]int{}
+	for range time.Minute / tick {
+		snapshot.CPU.Now += tick
+		plan = planIdle(plan, &snapshot, defaults)
+		for _, uid := range plan.Due {
+			looks[uid]++
+		}
+	}
+	assert.Equal(t, map[string]int{"huge": 60, "light": 6}, looks)
 }

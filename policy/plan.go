@@ -2,7 +2,6 @@ package policy
 
 import (
 	"maps"
-	"time"
 
 	"github.com/ebbd/ebbd/topology"
 )
@@ -18,7 +17,6 @@ type Snapshot struct {
 // Settings are the operator's choices.
 type Settings struct {
 	CPU    CPUSettings
-	Idle   IdleInput
 	Memory MemorySettings
 }
 
@@ -68,7 +66,7 @@ func Next(last Plan, snapshot Snapshot, settings Settings) Plan {
 		Floor:   plan.CPU.Floor,
 		Active:  snapshot.Active,
 	})
-	plan.Idle = PlanIdle(settings.Idle, snapshot.CPU.Suppressible)
+	plan.Idle = planIdle(last.Idle, &snapshot, settings.CPU)
 	// Memory and the disks are read less often than CPU.
 	if snapshot.Memory.Now != last.Memory.ReadAt {
 		plan.Memory = PlanMemory(last.Memory, snapshot.Memory, settings.Memory)
@@ -97,9 +95,3 @@ func (p *Plan) Restriction(uid string, kind Kind) Restriction {
 // Common is the restriction of a batch workload that is quiet and far from any bound. While it stays the same, so
 // does that of every workload which the plan does not name.
 func (p *Plan) Common() Restriction { return p.Restriction("", KindBatch) }
-
-// AlarmAfter returns how much more late waiting should wake the daemon ahead of its tick, or 0 if none would change
-// the plan.
-func (p *Plan) AlarmAfter(now time.Duration) time.Duration {
-	return p.CPU.adaptive.wait.alarmAfter(now)
-}

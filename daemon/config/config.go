@@ -115,6 +115,7 @@ func (c *Config) CPUSettings() policy.CPUSettings {
 		ThresholdPercent: c.CPU.ThresholdPercent,
 		MinPercent:       c.CPU.MinPercent,
 		Floor:            policy.Millicores(c.CPU.FloorMillicores),
+		Idle:             c.CPU.Idle,
 		ToleratedWait:    time.Duration(c.CPU.ToleratedWait),
 	}
 }
@@ -131,17 +132,6 @@ func (c *Config) MemorySettings() policy.MemorySettings {
 		settings.EvictToPercent = settings.EvictAbovePercent - 2 // Koordinator's default
 	}
 	return settings
-}
-
-// IdleInput is policy's view of cpu.idle on this node. systemdVersion is 0 without systemd.
-func (c *Config) IdleInput(supported bool, systemdVersion int, needsGate bool) policy.IdleInput {
-	return policy.IdleInput{
-		Setting:   c.CPU.Idle,
-		Suppress:  c.CPU.Suppress,
-		Supported: supported,
-		Systemd:   systemdVersion != 0,
-		NeedsGate: needsGate,
-	}
 }
 
 // Duration insists on a unit, because a bare 5 would be five nanoseconds.

@@ -95,11 +95,7 @@ func TestWhatPolicyIsGiven(t *testing.T) {
 		MinPercent:       5,
 		Floor:            250,
 		ToleratedWait:    2 * time.Millisecond,
+		Idle:             "always",
 	}, config.CPUSettings())
 	assert.Equal(t, 78, config.MemorySettings().EvictToPercent)
-
-	want := policy.IdleInput{Setting: "always", Suppress: policy.SuppressQuota, Supported: true, Systemd: true}
-	assert.Equal(t, want, config.IdleInput(true, 252, false))
-	want = policy.IdleInput{Setting: "always", Suppress: policy.SuppressQuota, NeedsGate: true}
-	assert.Equal(t, want, config.IdleInput(false, 0, true))
 }

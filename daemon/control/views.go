@@ -34,18 +34,19 @@ type Status struct {
 
 // CPU is the node's plan for CPU.
 type CPU struct {
-	Suppress  policy.Suppression `json:"suppress"`
-	Node      policy.Millicores  `json:"node_millicores"`
-	Use       policy.CPUUse      `json:"use"`
-	Budget    policy.Millicores  `json:"budget_millicores"`
-	Floor     policy.Millicores  `json:"floor_millicores"`
-	Bound     policy.Bound       `json:"bound"`
-	Cap       policy.Millicores  `json:"cap_millicores"` // for all suppressed pods together
-	CPUs      topology.CPUSet    `json:"cpus"`           // where batch may run
-	Exclusive topology.CPUSet    `json:"exclusive_cpus"`
-	Idle      bool               `json:"idle"`
-	IdleWhy   string             `json:"idle_reason"`
-	Machine   *topology.Machine  `json:"machine,omitempty"`
+	Suppress   policy.Suppression `json:"suppress"`
+	Node       policy.Millicores  `json:"node_millicores"`
+	Use        policy.CPUUse      `json:"use"`
+	Budget     policy.Millicores  `json:"budget_millicores"`
+	Floor      policy.Millicores  `json:"floor_millicores"`
+	Bound      policy.Bound       `json:"bound"`
+	Cap        policy.Millicores  `json:"cap_millicores"` // for all suppressed pods together
+	CPUs       topology.CPUSet    `json:"cpus"`           // where batch may run
+	Exclusive  topology.CPUSet    `json:"exclusive_cpus"`
+	Idle       bool               `json:"idle"`
+	IdleWhy    string             `json:"idle_reason"`
+	HostFactor int                `json:"host_weight_factor"` // of system.slice's weight
+	Machine    *topology.Machine  `json:"machine,omitempty"`
 }
 
 // Wait is how long services have waited behind batch.

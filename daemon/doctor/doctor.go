@@ -90,14 +90,14 @@ func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet ho
 	var pods, burstable, bestEffort uint64
 	if err == nil {
 		pods, burstable, bestEffort = layout.RootIDs()
-		f.add("cpu.idle", health.IdleFailing, nil, describeIdle(settings, layout))
+		f.add("cpu.idle", health.IdleFailing, nil, describeIdle(settings))
 		f.add("disks", health.WriteFailing, nil, describeDisks(settings, layout))
 	}
 	f.add("inotify", health.Unwatched, cgroupfs.CheckWatches(), "a watch can be added")
 	if settings.CPU.BPF {
 		// As the unit's LimitMEMLOCK does. If it is refused and matters, the load fails and says so.
 		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
-		err := tryProbe(runqueue.Start(pods, burstable, bestEffort))
+		err := tryProbe(runqueue.Start(pods, burstable, bestEffort, 0))
 		if settings.Disk.Protect {
 			err = errors.Join(err, tryProbe(blockio.Start(sysfs, pods, burstable, bestEffort)))
 		}
@@ -123,9 +123,8 @@ func describeDisks(settings *config.Config, layout *cgroupfs.Layout) string {
 	return cmp.Or(layout.DiskLacks(), "batch can be capped")
 }
 
-func describeIdle(settings *config.Config, layout *cgroupfs.Layout) string {
-	version := host.SystemdVersion()
-	plan := policy.PlanIdle(settings.IdleInput(layout.HasIdle(), version, layout.IdleNeedsGate(version)), true)
+func describeIdle(settings *config.Config) string {
+	plan := policy.ChooseIdle(settings.CPU.Idle, settings.CPU.Suppress)
 	if plan.Set {
 		return "will be set"
 	}

@@ -196,8 +196,8 @@ var Catalogue = []Kind{
 	{
 		Code:     IdleFailing,
 		Severity: Warning,
-		Title:    "cpu.idle cannot be kept",
-		Remedy:   "It needs fanotify and CAP_SYS_ADMIN. Set cpu.idle = \"never\" to do without.",
+		Title:    "a priority cannot be set",
+		Remedy:   "The unit needs CAP_SYS_NICE. Set cpu.idle = \"never\" to do without.",
 	},
 	{
 		Code:     NoBPF,

@@ -114,9 +114,3 @@ func TestBundlesNameContainers(t *testing.T) {
 		assert.Equal(t, id == "b", created(dirs, id), id)
 	}
 }
-
-func TestSystemdVersions(t *testing.T) {
-	for text, want := range map[string]int{`"252.39-1~deb12u1"`: 252, `"v255"`: 255, `"239 (239-78.el8)"`: 239, "": 0} {
-		assert.Equal(t, want, parseSystemdVersion(text), text)
-	}
-}

@@ -14,19 +14,33 @@ import (
 )
 
 type bpfCpu struct {
-	_         structs.HostLayout
-	BatchFrom uint64
-	BatchPod  uint64
-	LastRun   uint64
-	Runs      [16]struct {
-		_     structs.HostLayout
-		From  uint64
-		Until uint64
+	_     structs.HostLayout
+	Batch struct {
+		_       structs.HostLayout
+		From    uint64
+		LastRun uint64
+		Runs    [16]struct {
+			_     structs.HostLayout
+			From  uint64
+			Until uint64
+		}
 	}
-	BacklogNs uint64
-	BacklogAt uint64
-	WaitedNs  uint64
-	Buckets   [12]uint64
+	Host struct {
+		_       structs.HostLayout
+		From    uint64
+		LastRun uint64
+		Runs    [16]struct {
+			_     structs.HostLayout
+			From  uint64
+			Until uint64
+		}
+	}
+	BatchPod   uint64
+	BacklogNs  uint64
+	BacklogAt  uint64
+	WaitedNs   uint64
+	IndirectNs uint64
+	Buckets    [12]uint64
 }
 
 type bpfPod struct {
@@ -46,17 +60,23 @@ type bpfThrottle struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	bpfMapAlarms         = "alarms"
-	bpfMapCpus           = "cpus"
-	bpfMapPods           = "pods"
-	bpfMapThrottles      = "throttles"
-	bpfProgOnSwitch      = "on_switch"
-	bpfVarAlarmAtNs      = "alarm_at_ns"
-	bpfVarBesteffortRoot = "besteffort_root"
-	bpfVarBurstableRoot  = "burstable_root"
-	bpfVarLateNs         = "late_ns"
-	bpfVarPodsRoot       = "pods_root"
-	bpfVarToleratedNs    = "tolerated_ns"
+	bpfMapAlarms            = "alarms"
+	bpfMapCpus              = "cpus"
+	bpfMapPods              = "pods"
+	bpfMapThrottles         = "throttles"
+	bpfProgOnSwitch         = "on_switch"
+	bpfVarBehindHostAlarmNs = "behind_host_alarm_ns"
+	bpfVarBehindHostNs      = "behind_host_ns"
+	bpfVarBesteffortRoot    = "besteffort_root"
+	bpfVarBurstableRoot     = "burstable_root"
+	bpfVarCpuCount          = "cpu_count"
+	bpfVarHostLateNs        = "host_late_ns"
+	bpfVarIndirectIsLate    = "indirect_is_late"
+	bpfVarLateAlarmNs       = "late_alarm_ns"
+	bpfVarLateNs            = "late_ns"
+	bpfVarPodsRoot          = "pods_root"
+	bpfVarSystemSlice       = "system_slice"
+	bpfVarToleratedNs       = "tolerated_ns"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -118,12 +138,18 @@ type bpfMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
-	AlarmAtNs      *ebpf.VariableSpec `ebpf:"alarm_at_ns"`
-	BesteffortRoot *ebpf.VariableSpec `ebpf:"besteffort_root"`
-	BurstableRoot  *ebpf.VariableSpec `ebpf:"burstable_root"`
-	LateNs         *ebpf.VariableSpec `ebpf:"late_ns"`
-	PodsRoot       *ebpf.VariableSpec `ebpf:"pods_root"`
-	ToleratedNs    *ebpf.VariableSpec `ebpf:"tolerated_ns"`
+	BehindHostAlarmNs *ebpf.VariableSpec `ebpf:"behind_host_alarm_ns"`
+	BehindHostNs      *ebpf.VariableSpec `ebpf:"behind_host_ns"`
+	BesteffortRoot    *ebpf.VariableSpec `ebpf:"besteffort_root"`
+	BurstableRoot     *ebpf.VariableSpec `ebpf:"burstable_root"`
+	CpuCount          *ebpf.VariableSpec `ebpf:"cpu_count"`
+	HostLateNs        *ebpf.VariableSpec `ebpf:"host_late_ns"`
+	IndirectIsLate    *ebpf.VariableSpec `ebpf:"indirect_is_late"`
+	LateAlarmNs       *ebpf.VariableSpec `ebpf:"late_alarm_ns"`
+	LateNs            *ebpf.VariableSpec `ebpf:"late_ns"`
+	PodsRoot          *ebpf.VariableSpec `ebpf:"pods_root"`
+	SystemSlice       *ebpf.VariableSpec `ebpf:"system_slice"`
+	ToleratedNs       *ebpf.VariableSpec `ebpf:"tolerated_ns"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -165,12 +191,18 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
-	AlarmAtNs      *ebpf.Variable `ebpf:"alarm_at_ns"`
-	BesteffortRoot *ebpf.Variable `ebpf:"besteffort_root"`
-	BurstableRoot  *ebpf.Variable `ebpf:"burstable_root"`
-	LateNs         *ebpf.Variable `ebpf:"late_ns"`
-	PodsRoot       *ebpf.Variable `ebpf:"pods_root"`
-	ToleratedNs    *ebpf.Variable `ebpf:"tolerated_ns"`
+	BehindHostAlarmNs *ebpf.Variable `ebpf:"behind_host_alarm_ns"`
+	BehindHostNs      *ebpf.Variable `ebpf:"behind_host_ns"`
+	BesteffortRoot    *ebpf.Variable `ebpf:"besteffort_root"`
+	BurstableRoot     *ebpf.Variable `ebpf:"burstable_root"`
+	CpuCount          *ebpf.Variable `ebpf:"cpu_count"`
+	HostLateNs        *ebpf.Variable `ebpf:"host_late_ns"`
+	IndirectIsLate    *ebpf.Variable `ebpf:"indirect_is_late"`
+	LateAlarmNs       *ebpf.Variable `ebpf:"late_alarm_ns"`
+	LateNs            *ebpf.Variable `ebpf:"late_ns"`
+	PodsRoot          *ebpf.Variable `ebpf:"pods_root"`
+	SystemSlice       *ebpf.Variable `ebpf:"system_slice"`
+	ToleratedNs       *ebpf.Variable `ebpf:"tolerated_ns"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.

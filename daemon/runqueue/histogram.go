@@ -9,6 +9,8 @@ const FirstBucket = 64 * time.Microsecond
 type Histogram struct {
 	Buckets []uint64      `json:"buckets"` // the last has no upper bound
 	Total   time.Duration `json:"total_ns"`
+	// Indirect is the part of the total that was spent behind other services, while batch held another CPU.
+	Indirect time.Duration `json:"indirect_ns"`
 }
 
 // Count is the number of waits.

@@ -1,7 +1,7 @@
 //go:build ignore
 
-// Measures for how long service tasks were runnable while batch held their CPU. One hook is enough, because the
-// scheduler already notes in each task when it was queued.
+// Measures for how long service tasks were runnable while batch held a CPU that they could have used. One hook is
+// enough, because the scheduler already notes in each task when it was queued.
 
 #include "../bpf/pods.h"
 
@@ -18,6 +18,7 @@ struct task_struct {
 	struct sched_entity se;
 	struct sched_info sched_info;
 	struct task_group *sched_task_group;
+	const struct cpumask *cpus_ptr;
 };
 #pragma clang attribute pop
 
@@ -29,27 +30,39 @@ struct task_struct {
 #define SCHED_IDLE 5
 #define NICE_ZERO_PRIO 120
 #define BUCKETS 12
-#define RUNS 16 // any kernel thread breaks a run of batch, so one wait spans several
+#define RUNS 16 // any kernel thread breaks a run, so one wait spans several
 #define BACKLOG_FADE 4 // a wait is forgotten after this many times its length
+#define LEAST_INDIRECT_NS 250000 // a shorter wait is not worth a look at other CPUs
+#define SEARCHED_CPUS 64 // the highest ones, since that is where batch is placed
 
 // Set by the daemon.
+volatile __u64 system_slice; // its cgroup id
+volatile __u32 cpu_count;
 volatile __u64 tolerated_ns;
-volatile __u64 alarm_at_ns; // the value of late_ns at which to wake the daemon; 0 for never
+volatile _Bool indirect_is_late;
+volatile __u64 late_alarm_ns, behind_host_alarm_ns; // the totals at which to wake the daemon; 0 for never
 
-// The sum of the late waits. They are rare, so one counter for all CPUs is cheap.
+// Such waits are rare, so one counter for all CPUs is cheap.
 __u64 late_ns;
+__u64 host_late_ns; // the part of late_ns that is system.slice's
+__u64 behind_host_ns; // other services' waits for a CPU that system.slice held
 
 struct run {
 	__u64 from, until;
 };
 
-struct cpu {
-	__u64 batch_from; // when batch took the CPU; 0 unless it holds it now
-	__u64 batch_pod;
+// When one class of tasks has held a CPU.
+struct holder {
+	__u64 from; // 0 unless it holds it now
 	__u64 last_run;
-	struct run runs[RUNS]; // a ring of batch's latest unbroken runs
+	struct run runs[RUNS]; // a ring of its latest unbroken runs
+};
+
+struct cpu {
+	struct holder batch, host;
+	__u64 batch_pod;
 	__u64 backlog_ns, backlog_at; // the recent waits, and when the last of them ended
-	__u64 waited_ns;
+	__u64 waited_ns, indirect_ns;
 	__u64 buckets[BUCKETS]; // waits below 64 us, 128 us and so on; the last has no bound
 };
 
@@ -62,8 +75,9 @@ struct throttle {
 	__u64 total, ended_by;
 };
 
+// By CPU. Only that CPU writes to an entry. The daemon sets the size.
 struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, struct cpu);
@@ -109,19 +123,56 @@ static __always_inline __u64 throttled_until(struct cfs_rq *queue, __u64 now)
 	return now;
 }
 
-// Returns for how long batch has held the CPU since a time.
-static __always_inline __u64 held_since(struct cpu *cpu, __u64 from)
+static __always_inline int in_system_slice(struct cgroup_subsys_state *css)
 {
-	__u64 held = 0;
+	for (int i = 0; i < MAX_NESTING && css; i++, css = css->parent)
+		if (css->cgroup->kn->id == system_slice)
+			return 1;
+	return 0;
+}
+
+static __always_inline void hand_over(struct holder *holder, int holds, __u64 now)
+{
+	if (holds && !holder->from) {
+		holder->from = now;
+	} else if (!holds && holder->from) {
+		holder->runs[++holder->last_run % RUNS] = (struct run){holder->from, now};
+		holder->from = 0;
+	}
+}
+
+// Returns for how long a class has held its CPU between two times.
+static __always_inline __u64 held_between(struct holder *holder, __u64 from, __u64 now)
+{
+	__u64 since = holder->from, held = since ? now - MIN(now, MAX(since, from)) : 0;
 
 	for (int i = 0; i < RUNS; i++) {
-		struct run *run = &cpu->runs[(cpu->last_run - i) % RUNS];
+		struct run run = holder->runs[(holder->last_run - i) % RUNS];
 
-		if (run->until <= from)
+		if (run.until <= from)
 			break;
-		held += run->until - MAX(run->from, from);
+		held += run.until - MIN(run.until, MAX(run.from, from));
 	}
 	return held;
+}
+
+// Returns the number of a CPU that batch holds now and that the task may use, or -1.
+static __always_inline __u32 spare_cpu(struct task_struct *task)
+{
+	for (__u32 i = 1; i <= SEARCHED_CPUS; i++) {
+		__u32 number = cpu_count - i;
+		struct cpu *cpu = bpf_map_lookup_elem(&cpus, &number);
+		__u64 allowed = 0;
+
+		if (!cpu)
+			break;
+		if (!cpu->batch.from)
+			continue;
+		bpf_probe_read_kernel(&allowed, sizeof(allowed), (__u64 *)task->cpus_ptr + number / 64);
+		if (allowed >> number % 64 & 1)
+			return number;
+	}
+	return -1;
 }
 
 // A starved service waits for one short time slice after another, so waits that follow closely add up.
@@ -134,9 +185,9 @@ static __always_inline int is_late(struct cpu *cpu, __u64 from, __u64 now, __u64
 	return cpu->backlog_ns > tolerated_ns;
 }
 
-static __always_inline void count(struct cpu *cpu, struct pod *victim, __u64 waited)
+static __always_inline void count(struct cpu *cpu, struct pod *victim, __u64 culprit_id, __u64 waited)
 {
-	struct pod *culprit = bpf_map_lookup_elem(&pods, &cpu->batch_pod);
+	struct pod *culprit = bpf_map_lookup_elem(&pods, &culprit_id);
 	__u32 bucket = 0;
 
 	for (__u64 bound = 64000; waited >= bound && bucket < BUCKETS - 1; bound *= 2)
@@ -149,55 +200,77 @@ static __always_inline void count(struct cpu *cpu, struct pod *victim, __u64 wai
 		__sync_fetch_and_add(&culprit->caused_ns, waited);
 }
 
-static __always_inline void count_late(__u64 waited)
+static __always_inline void add_with_alarm(__u64 *total, volatile __u64 *alarm_at, __u64 waited)
 {
-	__sync_fetch_and_add(&late_ns, waited);
-	if (alarm_at_ns && late_ns >= alarm_at_ns) {
-		alarm_at_ns = 0;
+	if (!waited)
+		return;
+	__sync_fetch_and_add(total, waited);
+	if (*alarm_at && *total >= *alarm_at) {
+		*alarm_at = 0;
 		bpf_ringbuf_output(&alarms, &waited, sizeof(waited), 0);
 	}
+}
+
+// Kernel threads and the idle task are no services, and a task that lowered its own priority chose to wait.
+static __always_inline int is_service(struct task_struct *task)
+{
+	return !(task->flags & PF_KTHREAD) && task->static_prio <= NICE_ZERO_PRIO && task->policy != SCHED_IDLE &&
+	       task->policy != SCHED_BATCH;
 }
 
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *args)
 {
 	struct task_struct *next = (struct task_struct *)args[2];
+	struct cgroup_subsys_state *css = &next->sched_task_group->css;
 	struct cfs_rq *queue = next->se.cfs_rq;
-	__u64 now = queue->rq->clock, from = next->sched_info.last_queued, pod_id, waited;
-	struct pod *pod = 0;
-	int batch = 0;
-	__u32 zero = 0;
-	struct cpu *cpu = bpf_map_lookup_elem(&cpus, &zero);
+	__u64 now = queue->rq->clock, from = next->sched_info.last_queued;
+	__u32 number = bpf_get_smp_processor_id();
+	struct cpu *cpu = bpf_map_lookup_elem(&cpus, &number);
 
 	if (!cpu)
 		return 0;
-	pod_id = pod_of(&next->sched_task_group->css, &batch);
-	if (pod_id)
-		pod = bpf_map_lookup_elem(&pods, &pod_id);
+	int batch = 0;
+	__u64 pod_id = pod_of(css, &batch);
+	struct pod *pod = pod_id ? bpf_map_lookup_elem(&pods, &pod_id) : 0;
+	int host = !pod_id && in_system_slice(css);
+
 	// Only a pod that the daemon has not tracked yet is judged by its path.
 	if (pod)
 		batch = pod->batch;
-	if (batch) {
-		if (!cpu->batch_from)
-			cpu->batch_from = now;
+	hand_over(&cpu->batch, batch, now);
+	hand_over(&cpu->host, host, now);
+	if (batch)
 		cpu->batch_pod = pod_id;
+	if (batch || !from || from >= now || !is_service(next))
 		return 0;
-	}
-	if (cpu->batch_from) {
-		cpu->runs[++cpu->last_run % RUNS] = (struct run){cpu->batch_from, now};
-		cpu->batch_from = 0;
-	}
 
-	// Kernel threads and the idle task are no services, and a task that lowered its own priority chose to wait.
-	if (!from || from >= cpu->runs[cpu->last_run % RUNS].until || next->flags & PF_KTHREAD ||
-	    next->static_prio > NICE_ZERO_PRIO || next->policy == SCHED_IDLE || next->policy == SCHED_BATCH)
-		return 0;
 	from = MAX(from, throttled_until(queue, now));
-	waited = held_since(cpu, from);
+	if (!host)
+		add_with_alarm(&behind_host_ns, &behind_host_alarm_ns, held_between(&cpu->host, from, now));
+
+	__u64 direct = held_between(&cpu->batch, from, now), waited = direct, culprit = cpu->batch_pod;
+
+	// The rest of the wait was behind other services. Without batch, the task would have had the spare CPU.
+	if (now - from >= waited + LEAST_INDIRECT_NS) {
+		number = spare_cpu(next);
+		struct cpu *spare = bpf_map_lookup_elem(&cpus, &number);
+		__u64 indirect = spare ? MIN(now - from - waited, held_between(&spare->batch, from, now)) : 0;
+
+		if (spare && !waited)
+			culprit = spare->batch_pod;
+		cpu->indirect_ns += indirect;
+		waited += indirect;
+	}
 	if (!waited)
 		return 0;
-	count(cpu, pod, waited);
-	if (is_late(cpu, from, now, waited))
-		count_late(waited);
+	count(cpu, pod, culprit, waited);
+	if (!indirect_is_late)
+		waited = direct;
+	if (!waited || !is_late(cpu, from, now, waited))
+		return 0;
+	if (host)
+		__sync_fetch_and_add(&host_late_ns, waited);
+	add_with_alarm(&late_ns, &late_alarm_ns, waited);
 	return 0;
 }

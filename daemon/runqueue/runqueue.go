@@ -23,13 +23,21 @@ type Probe struct {
 	alarms  chan struct{}
 }
 
-// Start loads the program, given the cgroup ids of the pods root and of the Burstable and BestEffort roots.
-func Start(pods, burstable, bestEffort uint64) (*Probe, error) {
+// Start loads the program, given the cgroup ids of the pods root, the Burstable and BestEffort roots, and system.slice.
+func Start(pods, burstable, bestEffort, systemSlice uint64) (*Probe, error) {
 	p := &Probe{alarms: make(chan struct{}, 1)}
-	if err := loadBpfObjects(&p.objects, nil); err != nil {
+	cpuCount := uint32(ebpf.MustPossibleCPU())
+	spec, err := loadBpf()
+	if err == nil {
+		spec.Maps["cpus"].MaxEntries = cpuCount
+		err = spec.LoadAndAssign(&p.objects, nil)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("load the BPF program: %w", err)
 	}
-	err := errors.Join(
+	err = errors.Join(
+		p.objects.CpuCount.Set(cpuCount),
+		p.objects.SystemSlice.Set(systemSlice),
 		p.objects.PodsRoot.Set(pods),
 		p.objects.BurstableRoot.Set(burstable),
 		p.objects.BesteffortRoot.Set(bestEffort),
@@ -73,12 +81,13 @@ func (p *Probe) attach() error {
 	if err != nil {
 		return err
 	}
-	// A run of batch that was open at the last detach did not last until now.
-	for i := range cpus {
-		cpus[i].BatchFrom = 0
-	}
-	if err := p.objects.Cpus.Put(uint32(0), cpus); err != nil {
-		return err
+	// A run that was open at the last detach did not last until now.
+	for number, cpu := range cpus {
+		cpu.Batch.From = 0
+		cpu.Host.From = 0
+		if err := p.objects.Cpus.Put(uint32(number), cpu); err != nil {
+			return err
+		}
 	}
 	p.hook, err = link.AttachTracing(link.TracingOptions{Program: p.objects.OnSwitch})
 	return err
@@ -91,21 +100,40 @@ func (p *Probe) Close() {
 	p.objects.Close()
 }
 
-// Alarms delivers when the late waits have reached the level given to Arm.
+// Alarms delivers when a total has reached the level given to Arm.
 func (p *Probe) Alarms() <-chan struct{} { return p.alarms }
 
-// Late returns the sum of the waits that, alone or in close succession, passed the tolerated length.
-// It reads mapped memory, with no system call.
-func (p *Probe) Late() time.Duration {
-	var nanos uint64
-	_ = p.objects.LateNs.Get(&nanos) // fails only for a wrong size
-	return time.Duration(nanos)
+// Totals are sums of services' waits.
+type Totals struct {
+	Late       time.Duration // behind batch, that alone or in close succession passed the tolerated length
+	HostLate   time.Duration // the part of that which is system.slice's
+	BehindHost time.Duration // the other services', for a CPU that system.slice held
 }
 
-// Arm sets the tolerated wait, and the value of Late at which to raise an alarm; 0 means never.
-func (p *Probe) Arm(tolerated, alarmAt time.Duration) {
-	_ = p.objects.ToleratedNs.Set(uint64(tolerated)) // fails only for a wrong size
-	_ = p.objects.AlarmAtNs.Set(uint64(alarmAt))
+// Totals reads mapped memory, with no system call.
+func (p *Probe) Totals() Totals {
+	read := func(variable *ebpf.Variable) time.Duration {
+		var nanos uint64
+		_ = variable.Get(&nanos) // fails only for a wrong size
+		return time.Duration(nanos)
+	}
+	return Totals{Late: read(p.objects.LateNs), HostLate: read(p.objects.HostLateNs), BehindHost: read(p.objects.BehindHostNs)}
+}
+
+// Terms say which waits are late, and when to raise an alarm.
+type Terms struct {
+	Tolerated      time.Duration
+	IndirectIsLate bool
+	// The values of Late and BehindHost at which to raise it; 0 means never.
+	LateAlarm, BehindHostAlarm time.Duration
+}
+
+// Arm sets the terms.
+func (p *Probe) Arm(terms Terms) {
+	_ = p.objects.ToleratedNs.Set(uint64(terms.Tolerated)) // fails only for a wrong size
+	_ = p.objects.IndirectIsLate.Set(terms.IndirectIsLate)
+	_ = p.objects.LateAlarmNs.Set(uint64(terms.LateAlarm))
+	_ = p.objects.BehindHostAlarmNs.Set(uint64(terms.BehindHostAlarm))
 }
 
 // Track starts the pod's own counters, and says whether it is batch. Until then, one under BestEffort is.
@@ -135,6 +163,7 @@ func (p *Probe) Histogram() (Histogram, error) {
 	histogram := Histogram{Buckets: make([]uint64, len(bpfCpu{}.Buckets))}
 	for _, cpu := range cpus {
 		histogram.Total += time.Duration(cpu.WaitedNs)
+		histogram.Indirect += time.Duration(cpu.IndirectNs)
 		for i, count := range cpu.Buckets {
 			histogram.Buckets[i] += count
 		}
@@ -144,6 +173,10 @@ func (p *Probe) Histogram() (Histogram, error) {
 
 func (p *Probe) readCPUs() ([]bpfCpu, error) {
 	cpus := make([]bpfCpu, ebpf.MustPossibleCPU())
-	err := p.objects.Cpus.Lookup(uint32(0), cpus)
-	return cpus, err
+	for number := range cpus {
+		if err := p.objects.Cpus.Lookup(uint32(number), &cpus[number]); err != nil {
+			return nil, err
+		}
+	}
+	return cpus, nil
 }

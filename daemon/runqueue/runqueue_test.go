@@ -32,7 +32,7 @@ func TestTheObjectFileMatchesItsBindings(t *testing.T) {
 
 // start names roots that no cgroup has, so the program counts nothing and the maps hold what the test puts there.
 func start(t *testing.T) *Probe {
-	probe, err := Start(math.MaxUint64, math.MaxUint64-1, math.MaxUint64-2)
+	probe, err := Start(math.MaxUint64, math.MaxUint64-1, math.MaxUint64-2, math.MaxUint64-3)
 	_, refusedByVerifier := errors.AsType[*ebpf.VerifierError](err)
 	if !refusedByVerifier && (errors.Is(err, os.ErrPermission) || errors.Is(err, ebpf.ErrNotSupported)) {
 		t.Skipf("needs CAP_BPF, CAP_PERFMON and a kernel with BTF: %v", err)
@@ -61,27 +61,33 @@ func TestAPodKeepsItsCountersUntilItIsForgotten(t *testing.T) {
 	assert.Zero(t, waited+caused)
 }
 
-func TestArmAndLateShareMemoryWithTheProgram(t *testing.T) {
+func TestArmAndTotalsShareMemoryWithTheProgram(t *testing.T) {
 	probe := start(t)
-	probe.Arm(time.Millisecond, time.Second)
-	var tolerated, alarmAt uint64
-	require.NoError(t, probe.objects.ToleratedNs.Get(&tolerated))
-	require.NoError(t, probe.objects.AlarmAtNs.Get(&alarmAt))
-	assert.EqualValues(t, time.Millisecond, tolerated)
-	assert.EqualValues(t, time.Second, alarmAt)
+	probe.Arm(Terms{Tolerated: 1, IndirectIsLate: true, LateAlarm: 2, BehindHostAlarm: 3})
+	objects := &probe.objects
+	var indirectIsLate bool
+	require.NoError(t, objects.IndirectIsLate.Get(&indirectIsLate))
+	assert.True(t, indirectIsLate)
+	for i, variable := range []*ebpf.Variable{objects.ToleratedNs, objects.LateAlarmNs, objects.BehindHostAlarmNs} {
+		var nanos uint64
+		require.NoError(t, variable.Get(&nanos))
+		assert.EqualValues(t, i+1, nanos)
+	}
 
-	require.NoError(t, probe.objects.LateNs.Set(uint64(time.Minute)))
-	assert.Equal(t, time.Minute, probe.Late())
+	require.NoError(t, errors.Join(objects.LateNs.Set(uint64(4)), objects.HostLateNs.Set(uint64(5)), objects.BehindHostNs.Set(uint64(6))))
+	assert.Equal(t, Totals{Late: 4, HostLate: 5, BehindHost: 6}, probe.Totals())
 	assert.Empty(t, probe.Alarms())
 }
 
 func TestAttachingKeepsTheCountsAndDropsAnOpenRun(t *testing.T) {
 	probe := start(t)
 	cpus := make([]bpfCpu, ebpf.MustPossibleCPU())
-	for i := range cpus {
-		cpus[i] = bpfCpu{BatchFrom: 1, WaitedNs: 100, Buckets: [12]uint64{1: 2}}
+	for number, cpu := range cpus {
+		cpu.Batch.From = 1
+		cpu.WaitedNs = 100
+		cpu.Buckets[1] = 2
+		require.NoError(t, probe.objects.Cpus.Put(uint32(number), cpu))
 	}
-	require.NoError(t, probe.objects.Cpus.Put(uint32(0), cpus))
 
 	for _, running := range []bool{true, true, false, false} {
 		require.NoError(t, probe.SetRunning(running))
@@ -95,7 +101,7 @@ func TestAttachingKeepsTheCountsAndDropsAnOpenRun(t *testing.T) {
 	cpus, err = probe.readCPUs()
 	require.NoError(t, err)
 	for _, cpu := range cpus {
-		assert.Zero(t, cpu.BatchFrom)
-		assert.Zero(t, cpu.LastRun, "the program closed a run that was not batch's")
+		assert.Zero(t, cpu.Batch.From)
+		assert.Zero(t, cpu.Batch.LastRun, "the program closed a run that was not batch's")
 	}
 }

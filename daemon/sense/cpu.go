@@ -67,7 +67,6 @@ func (s *Sensor) readCPU(now time.Duration, request Request) (use policy.CPUUse,
 	use.Services = max(0, inPods-use.Batch)
 	use.Host = max(0, c.node.rate(node, now)-inPods)
 	use.Exclusive = c.exclusive.rate(exclusive, now)
-	use.Late = s.waits.late(now, use.Batch)
 	return use, elapsed, nil
 }
 

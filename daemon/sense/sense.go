@@ -86,19 +86,16 @@ func (s *Sensor) Snapshot(request Request) (policy.Snapshot, bool) {
 		s.board.SetPart(health.ReadFailing, "memory", s.readMemory(now, request))
 	}
 	s.readDisks(now, request)
-	return policy.Snapshot{
-		CPU: policy.CPUInput{
-			Now:          now,
-			Elapsed:      elapsed,
-			Use:          use,
-			Picker:       request.Layout.Picker,
-			Reserved:     request.Layout.Reserved.CPU,
-			Confined:     request.Layout.Confined,
-			Suppressible: request.Suppressible,
-			Held:         request.Held,
-		},
-		Active: s.activities(),
-		Memory: s.memory.reading,
-		Disks:  s.disks.reading,
-	}, true
+	cpu := policy.CPUInput{
+		Now:          now,
+		Elapsed:      elapsed,
+		Use:          use,
+		Picker:       request.Layout.Picker,
+		Reserved:     request.Layout.Reserved.CPU,
+		Confined:     request.Layout.Confined,
+		Suppressible: request.Suppressible,
+		Held:         request.Held,
+	}
+	s.waits.read(&cpu)
+	return policy.Snapshot{CPU: cpu, Active: s.activities(), Memory: s.memory.reading, Disks: s.disks.reading}, true
 }

@@ -13,9 +13,9 @@ import (
 // Probe measures how long services wait behind batch. runqueue.Probe is the real one, and explains the methods.
 type Probe interface {
 	SetRunning(running bool) error
-	Arm(tolerated, alarmAt time.Duration)
+	Arm(terms runqueue.Terms)
 	Alarms() <-chan struct{}
-	Late() time.Duration
+	Totals() runqueue.Totals
 	Histogram() (runqueue.Histogram, error)
 	Track(cgroupID uint64, batch bool)
 	Forget(cgroupID uint64)
@@ -23,8 +23,8 @@ type Probe interface {
 	Close()
 }
 
-// StartProbe loads a probe, given the cgroup ids of the pods root and of the Burstable and BestEffort roots.
-type StartProbe func(pods, burstable, bestEffort uint64) (Probe, error)
+// StartProbe loads a probe, given the cgroup ids of the pods root, the Burstable and BestEffort roots, and system.slice.
+type StartProbe func(pods, burstable, bestEffort, systemSlice uint64) (Probe, error)
 
 // The sources of waits.
 const (
@@ -43,7 +43,8 @@ type Waits struct {
 
 	source string
 	probe  Probe
-	total  counter
+
+	late, hostLate, behindHost counter
 }
 
 // NewWaits measures nothing until it is configured. loaded tells the workloads to a new probe.
@@ -53,7 +54,10 @@ func NewWaits(l *loop.Loop, board *health.Board, layout *cgroupfs.Layout, start 
 		loop:  l,
 		board: board,
 		part:  "cpu",
-		start: func() (Probe, error) { return start(layout.RootIDs()) },
+		start: func() (Probe, error) {
+			pods, burstable, bestEffort := layout.RootIDs()
+			return start(pods, burstable, bestEffort, layout.HostID())
+		},
 		loaded: func(probe Probe) {
 			w.use(FromBPF, probe)
 			loaded()
@@ -94,24 +98,35 @@ func (w *Waits) use(source string, probe Probe) {
 	w.probe.Close()
 	w.source = source
 	w.probe = probe
-	w.total = counter{}
+	w.late = counter{}
+	w.hostLate = counter{}
+	w.behindHost = counter{}
 }
 
-// late returns the rate of late waiting since the last call.
-func (w *Waits) late(now time.Duration, batch policy.Millicores) policy.Millicores {
+// read fills in the rates of waiting since the last call.
+func (w *Waits) read(in *policy.CPUInput) {
 	if w.source == FromPressure {
 		waited, _ := w.layout.ServicePressure("cpu")
-		return min(w.total.rate(waited, now), batch) / pressureDiscount
+		in.Use.Late = min(w.late.rate(waited, in.Now), in.Use.Batch) / pressureDiscount
+		return
 	}
-	return w.total.rate(w.probe.Late(), now)
+	totals := w.probe.Totals()
+	in.Use.Late = w.late.rate(totals.Late, in.Now)
+	in.HostLate = w.hostLate.rate(totals.HostLate, in.Now)
+	in.BehindHost = w.behindHost.rate(totals.BehindHost, in.Now)
+	in.HostWeighable = in.HostLate > 0 && w.layout.CanWeighHost()
 }
 
-// Arm makes the probe raise an alarm after that much more late waiting, or never if it is zero.
-func (w *Waits) Arm(running bool, tolerated, after time.Duration) {
-	if after > 0 {
-		after += w.total.total
+// Arm tells the probe what the plan wants to hear of.
+func (w *Waits) Arm(running bool, tolerated time.Duration, watch policy.WaitWatch) {
+	terms := runqueue.Terms{Tolerated: tolerated, IndirectIsLate: watch.Indirect}
+	if watch.Late > 0 {
+		terms.LateAlarm = w.late.total + watch.Late
 	}
-	w.probe.Arm(tolerated, after)
+	if watch.BehindHost > 0 {
+		terms.BehindHostAlarm = w.behindHost.total + watch.BehindHost
+	}
+	w.probe.Arm(terms)
 	w.bpf.reportAttach(w.probe.SetRunning(running))
 }
 
@@ -121,9 +136,9 @@ func NoProbe() Probe { return noProbe{} }
 type noProbe struct{}
 
 func (noProbe) SetRunning(bool) error                     { return nil }
-func (noProbe) Arm(_, _ time.Duration)                    {}
+func (noProbe) Arm(runqueue.Terms)                        {}
 func (noProbe) Alarms() <-chan struct{}                   { return nil }
-func (noProbe) Late() time.Duration                       { return 0 }
+func (noProbe) Totals() runqueue.Totals                   { return runqueue.Totals{} }
 func (noProbe) Histogram() (runqueue.Histogram, error)    { return runqueue.Histogram{}, nil }
 func (noProbe) Track(uint64, bool)                        {}
 func (noProbe) Forget(uint64)                             {}

@@ -93,7 +93,7 @@ func (s *Scene) whetherHurt(pod *Pod) string {
 	if s.Wait.Source != sense.FromBPF {
 		return "Its waits behind batch are not measured, because BPF is off."
 	}
-	return fmt.Sprintf("It has waited %v in all for a CPU that batch held, over the %v that ebbd has watched it. Waits for its own limit or behind other services are not counted.",
+	return fmt.Sprintf("It has waited %v in all for a CPU that batch held, over the %v that ebbd has watched it. That includes waits behind other services while batch held a CPU that it could have used.",
 		pod.Waited.Round(time.Millisecond), pod.Age.Round(time.Second))
 }
 

@@ -42,7 +42,6 @@ type Tree struct {
 	Snapshot policy.Snapshot
 	Plan     policy.Plan
 	Wait     control.Wait
-	IdleKept bool
 	ShortAt  time.Duration // when evictions were last needed
 	Claims   policy.Claims
 

@@ -53,25 +53,21 @@ func (s *Scene) Status() control.Status {
 
 func (s *Scene) cpu() control.CPU {
 	plan := &s.Plan.CPU
-	cpu := control.CPU{
-		Suppress:  s.Config.CPU.Suppress,
-		Node:      policy.MillicoresOf(s.Machine.Online),
-		Use:       plan.Use,
-		Budget:    plan.Budget,
-		Floor:     cmp.Or(plan.Floor, s.Config.CPUSettings().Floor),
-		Bound:     plan.Bound,
-		Cap:       plan.Cap,
-		CPUs:      cmp.Or(plan.CPUs, s.Machine.Online),
-		Exclusive: s.Layout.Exclusive,
-		Idle:      s.Plan.Idle.Set,
-		IdleWhy:   s.Plan.Idle.Why,
-		Machine:   s.Machine,
+	return control.CPU{
+		Suppress:   s.Config.CPU.Suppress,
+		Node:       policy.MillicoresOf(s.Machine.Online),
+		Use:        plan.Use,
+		Budget:     plan.Budget,
+		Floor:      cmp.Or(plan.Floor, s.Config.CPUSettings().Floor),
+		Bound:      plan.Bound,
+		Cap:        plan.Cap,
+		CPUs:       cmp.Or(plan.CPUs, s.Machine.Online),
+		Exclusive:  s.Layout.Exclusive,
+		Idle:       s.Plan.Idle.Set,
+		IdleWhy:    s.Plan.Idle.Why,
+		HostFactor: plan.HostFactor,
+		Machine:    s.Machine,
 	}
-	if cpu.Idle && s.Mode == "enforce" && !s.IdleKept {
-		cpu.Idle = false
-		cpu.IdleWhy = "it could not be kept"
-	}
-	return cpu
 }
 
 // Summary is the line that `systemctl status` shows. Its figures move too often to tell systemd of each change.

@@ -44,7 +44,7 @@ func (s *soak) fileFaults() []fault {
 		{name: "damage the undo record", weight: 3, replaces: true, inject: func() {
 			pid := mainPID(s, "ebbd")
 			sh(s, "kill -STOP %d; truncate -s %d %s", pid, s.random.IntN(100), undoRecord)
-			_ = syscall.Kill(pid, syscall.SIGKILL) // behind the gate, its timer may have been first
+			require.NoError(s, syscall.Kill(pid, syscall.SIGKILL))
 		}},
 		{name: "order on a full disk", weight: 2, replaces: true, inject: func() {
 			fill(s.T, state.DefaultDir)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"math/rand/v2"
 	"os"
 	"regexp"
@@ -28,7 +27,7 @@ import (
 
 const soakBase = withMetrics + "report.topology = true\nreport.condition = true\n"
 
-var soakSettings = []string{"", "cpu.idle = 'always'", "cpu.suppress = 'quota'\ncpu.threshold_percent = 30", "cpu.suppress = 'cpuset'\ncpu.threshold_percent = 0", "cpu.tolerated_wait = '100us'", "disk.tolerated_wait = '100us'", "disk.protect = false"}
+var soakSettings = []string{"", "cpu.idle = 'never'", "cpu.suppress = 'quota'\ncpu.threshold_percent = 30", "cpu.suppress = 'cpuset'\ncpu.threshold_percent = 0", "cpu.tolerated_wait = '100us'", "disk.tolerated_wait = '100us'", "disk.protect = false"}
 
 type soak struct {
 	*testing.T
@@ -56,7 +55,7 @@ func (s *soak) faults() []fault {
 		pid := mainPID(s, "ebbd")
 		require.NoError(s, syscall.Kill(pid, syscall.SIGSTOP))
 		meanwhile()
-		_ = syscall.Kill(pid, syscall.SIGCONT) // behind the gate, its timer may have killed it
+		require.NoError(s, syscall.Kill(pid, syscall.SIGCONT))
 	}
 	restart := func(unit string) func() {
 		return func() { sh(s, "systemctl reset-failed kubelet %s; systemctl restart %[1]s", unit) }
@@ -201,6 +200,8 @@ func TestSoak(t *testing.T) {
 	unmount()
 	sh(t, "dpkg -P ebbd; test ! -e /run/ebbd -a ! -e /var/lib/ebbd")
 	assert.Empty(t, restrictionsOver(resident.container("main")))
+	assert.Equal(t, usualPolicy, policiesIn(t, resident.container("main")))
+	assert.Equal(t, usualHostWeight(), hostWeight())
 	for _, group := range append(resident.cgroup().Children(), resident.cgroup(), bestEffort) {
 		assert.True(t, stock.heldBy(group), group.Path)
 		assert.Equal(t, podsRoot.CPUs(), group.CPUs(), group.Path)
@@ -211,24 +212,8 @@ func TestSoak(t *testing.T) {
 
 // expectNoHarm reads the logs. Restarts of kubelet and containerd fail some starts too, but not on a cgroup file.
 func (s *soak) expectNoHarm(since time.Time) {
-	search := func(units, pattern string) (times []float64, lines string) {
-		lines = sh(s, "journalctl -q -o short-unix %s --since @%d | grep -E '%s' || true", units, since.Unix(), pattern)
-		for line := range strings.Lines(lines) {
-			at, _ := strconv.ParseFloat(strings.Fields(line)[0], 64)
-			times = append(times, at)
-		}
-		return times, lines
-	}
-	_, failed := search("-u kubelet -u containerd", `cpu-shares|OOM-killed|TaskOOM|failed to write .*(cpuset\.|cpu\.cfs|cpu\.max|memory\.)`)
-	assert.Empty(s, failed)
-
-	// When a gate is killed, its flag stays until the unit has cleared it. A write in that moment is refused.
-	kills, _ := search("-u ebbd", "status=9/KILL")
-	refusals, lines := search("-u kubelet", `cpu\.(shares|weight).*invalid argument`)
-	for _, at := range refusals {
-		assert.True(s, slices.ContainsFunc(kills, func(kill float64) bool { return math.Abs(at-kill) < slow(time.Second).Seconds() }), lines)
-	}
-	s.Logf("kubelet's weight was refused %d times, each as a gate was killed", len(refusals))
+	const pattern = `cpu-shares|OOM-killed|TaskOOM|failed to write .*(cpuset\.|cpu\.cfs|cpu\.max|memory\.)|cpu\.(shares|weight).*invalid argument`
+	assert.Empty(s, sh(s, "journalctl -q -u kubelet -u containerd --since @%d | grep -E '%s' || true", since.Unix(), pattern))
 }
 
 func (s *soak) pick(faults []fault) fault {

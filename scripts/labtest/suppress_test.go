@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -177,6 +176,16 @@ func TestAdaptiveRestrictsOnlyWhenNeeded(t *testing.T) {
 	}
 }
 
+func podFigures(t require.TestingT) map[string]control.Pod {
+	pods, err := control.Ask[[]control.Pod](control.DefaultRunDir, control.Request{Verb: "pods"})
+	require.NoError(t, err)
+	byName := map[string]control.Pod{}
+	for _, each := range pods {
+		byName[each.Name] = each
+	}
+	return byName
+}
+
 func TestWaitsAreBlamedOnlyOnBatch(t *testing.T) {
 	// One CPU for everyone, so that the waits happen on a machine of any size.
 	begin(t, noCap)
@@ -184,89 +193,19 @@ func TestWaitsAreBlamedOnlyOnBatch(t *testing.T) {
 	culprit := start(t, simplePod("culprit", batch(1000, "64Mi"), "pause"))
 	limited := start(t, simplePod("limited", stringMap{"cpu": "100m"}, "pause"))
 	victim := start(t, service("victim", "pause"))
-	run := func(p *pod, args string) {
-		command := p.container("main").Command(strings.Fields("taskset -c 0 workload " + args)...)
-		require.NoError(t, command.Start())
-		t.Cleanup(func() {
-			_ = command.Process.Signal(syscall.SIGKILL)
-			_ = command.Wait()
-		})
-	}
-	figures := func() map[string]control.Pod {
-		pods, err := control.Ask[[]control.Pod](control.DefaultRunDir, control.Request{Verb: "pods"})
-		require.NoError(t, err)
-		byName := map[string]control.Pod{}
-		for _, each := range pods {
-			byName[each.Name] = each
-		}
-		return byName
-	}
+	run := func(p *pod, args string) { runIn(t, p.container("main"), "exec taskset -c 0 workload %s", args) }
 
 	run(limited, "burn 2")
 	run(victim, "serve 4 1000 0.1 0 600")
 	time.Sleep(4 * time.Second)
-	assert.Less(t, figures()["victim"].Waited, 50*time.Millisecond, "it has waited only behind services")
+	assert.Less(t, podFigures(t)["victim"].Waited, 50*time.Millisecond, "it has waited only behind services")
 
 	run(culprit, "burn 1")
 	time.Sleep(6 * time.Second)
-	after := figures()
+	after := podFigures(t)
 	t.Logf("waited: victim %v, limited %v; caused %v", after["victim"].Waited, after["limited"].Waited, after["culprit"].Caused)
 	assert.Positive(t, after["victim"].Waited)
 	assert.GreaterOrEqual(t, after["culprit"].Caused, after["victim"].Waited)
 	assert.Less(t, after["limited"].Waited, time.Second, "it is throttled for 90% of the time, while batch runs")
 	assert.Contains(t, sh(t, "ebbd explain victim"), "for a CPU that batch held")
-}
-
-func TestIdleNeverBlocksKubelet(t *testing.T) {
-	flag := func(want string) {
-		t.Helper()
-		eventually(t, func(c *check) { assert.Equal(c, want, bestEffort.Read("cpu.idle", "cpu.idle")) })
-	}
-	begin(t, "")
-	start(t, halfCPUPod("first", "pause"))
-	gated := !podsRoot.Mounts.V2 || !systemdDriver()
-	if gated {
-		assert.Contains(t, status(t).CPU.IdleWhy, "needs the gate")
-		flag("0")
-		reload(t, "cpu.idle = 'always'")
-	}
-	flag("1")
-	assert.True(t, status(t).CPU.Idle)
-
-	restartKubelet := func() {
-		sh(t, "systemctl restart kubelet")
-		awaitKubelet(t)
-		start(t, halfCPUPod(fmt.Sprint("after-", time.Now().UnixMilli()), "pause"))
-	}
-	expectCleanKubelet := func() {
-		t.Helper()
-		assert.Equal(t, "0", sh(t, "systemctl show -P NRestarts kubelet"))
-		assert.Empty(t, sh(t, "journalctl -q _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID kubelet) >/tmp/kubelet.log; test -s /tmp/kubelet.log; grep -E 'cpu\\.(shares|weight)|QoS cgroup' /tmp/kubelet.log || true"))
-	}
-	restartKubelet()
-	for i := range 6 {
-		create(t, halfCPUPod(fmt.Sprint("burst-", i), "pause"))
-	}
-	running(t, "burst-5")
-	sh(t, "systemctl daemon-reload")
-	flag("1")
-	expectCleanKubelet()
-
-	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
-		pid := mainPID(t, "ebbd")
-		harmless := time.After(slow(5 * time.Second))
-		require.NoError(t, syscall.Kill(pid, signal))
-		sh(t, "timeout %d systemctl daemon-reload", int(slow(6*time.Second).Seconds()))
-		// A kubelet that starts as the gate dies may be refused once, but comes back.
-		restartKubelet()
-		<-harmless
-		restartKubelet()
-		expectCleanKubelet()
-		_ = syscall.Kill(pid, syscall.SIGCONT) // behind the gate its timer has killed it
-		flag("1")
-	}
-
-	sh(t, "systemctl stop ebbd")
-	flag("0")
-	assert.Equal(t, bestEffort.WeightOf(2), bestEffort.Weight())
 }

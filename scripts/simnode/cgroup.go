@@ -29,6 +29,7 @@ type cgroup struct {
 	inode    uint64
 	removed  bool
 	pid      uint64 // 0 if no process is in the group itself
+	idlePID  uint64 // the last of its processes to get SCHED_IDLE
 
 	weight                         int64 // on the version's own scale
 	idle                           bool

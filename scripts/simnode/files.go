@@ -58,6 +58,7 @@ var v1Files = map[string]*controlFile{
 
 var v2Files = map[string]*controlFile{
 	"cgroup.procs":           {read: readProcs},
+	"cgroup.threads":         {read: readProcs},
 	"cgroup.events":          {read: readGroupEvents},
 	"cgroup.controllers":     {read: readControllers},
 	"cgroup.subtree_control": {read: readSubtreeControl, write: writeSubtreeControl},

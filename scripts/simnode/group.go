@@ -70,6 +70,14 @@ func (g Group) HasShares(shares policy.Shares) bool {
 	return look(g, func(c *cgroup) bool { return c.weight == g.node.weightOf(shares) })
 }
 
+// Idle reports whether the group has a process, and that has SCHED_IDLE.
+func (g Group) Idle() bool {
+	return look(g, func(c *cgroup) bool { return c.pid != 0 && c.idlePID == c.pid })
+}
+
+// Exec stands for a process that comes from outside, with the usual policy.
+func (g Group) Exec() { g.change(func(c *cgroup) { c.idlePID = 0 }) }
+
 // MemoryLimit is the group's own hard limit, or policy.Unlimited.
 func (g Group) MemoryLimit() policy.Bytes {
 	return look(g, func(c *cgroup) policy.Bytes { return c.memoryMax })

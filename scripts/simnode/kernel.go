@@ -154,6 +154,21 @@ func (k kernel) Inode(dir string) uint64 {
 	return 0
 }
 
+func (k kernel) SetIdle(thread int, idle bool) (changed bool, err error) {
+	k.node.lock()
+	defer k.node.unlock()
+	for _, g := range k.node.groups {
+		if g.pid == uint64(thread) && (g.idlePID == g.pid) != idle {
+			g.idlePID = 0
+			if idle {
+				g.idlePID = g.pid
+			}
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
 type gauge struct {
 	node    *Node
 	group   *cgroup

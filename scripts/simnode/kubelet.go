@@ -31,6 +31,9 @@ func (n *Node) Burstable() Group { return n.tierGroup(burstable) }
 // BestEffort is the BestEffort root.
 func (n *Node) BestEffort() Group { return n.tierGroup(bestEffort) }
 
+// SystemSlice holds the host's services.
+func (n *Node) SystemSlice() Group { return Group{node: n, path: n.system.path} }
+
 func (n *Node) tierGroup(t tier) Group {
 	root := Group{node: n, path: "/"}.child("kubepods")
 	if t == guaranteed {

@@ -46,7 +46,7 @@ annotation off the Node. It refuses while the daemon runs.`
 
 // afterStop is the unit's ExecStopPost.
 func (f *flags) afterStop() *cobra.Command {
-	command := verb("after-stop", "Clear cpu.idle, and close the Node if the daemon failed", func(*cobra.Command, []string) error {
+	command := verb("after-stop", "Put priorities back, and close the Node if the daemon failed", func(*cobra.Command, []string) error {
 		lock, err := control.Lock(f.runDir)
 		if err != nil {
 			return err

@@ -83,6 +83,9 @@ func printStatus(p *printer, s control.Status) {
 	})
 	p.row("", "b batch too, s services only, x exclusive, i isolated")
 	p.fieldf("cpu.idle", "%s: %s", onOff(cpu.Idle), cpu.IdleWhy)
+	if cpu.HostFactor > 1 {
+		p.fieldf("Host", "system.slice waited behind batch, and %s %d times its weight", gets, cpu.HostFactor)
+	}
 	p.row("Waits", describeWaits(s.Wait))
 
 	memory := fmt.Sprintf("headroom %v, reserve %v", s.Memory.Headroom, s.Memory.Reserve)
