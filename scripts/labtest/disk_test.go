@@ -259,11 +259,19 @@ func TestScansLeaveAServicesPageCacheAlone(t *testing.T) {
 		assert.NoError(t, pods[pod].container("main").Command("bash", "-c", script).Run())
 	}
 	read("reader", "set", workingSetMiB)
+	timesFull := func() float64 {
+		return figure(t, "sed -n '%s' %s", byVersion("p", "s/^max //p"), podsRoot.File("memory.failcnt", "memory.events.local"))
+	}
+	before := timesFull()
 
 	// A page that is read again looks as worth keeping as the service's.
 	var scans sync.WaitGroup
 	scans.Go(func() { read("first", "first", 1500) })
 	scans.Go(func() { read("second", "second", 1500) })
 	scans.Wait()
-	assert.Greater(t, figure(t, "fincore -bno RES %s/set", dir), 0.95*workingSetMiB*mib)
+	assert.Zero(t, timesFull()-before, "a full pods root takes pages from services too")
+	// The native lab's host may page out what it takes for cold, with memory to spare.
+	if emulated {
+		assert.Greater(t, figure(t, "fincore -bno RES %s/set", dir), 0.95*workingSetMiB*mib)
+	}
 }
