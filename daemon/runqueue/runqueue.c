@@ -47,6 +47,8 @@ __u64 late_ns;
 __u64 host_late_ns; // the part of late_ns that is system.slice's
 __u64 behind_host_ns; // other services' waits for a CPU that system.slice held
 
+enum class { BY_BATCH, BY_HOST };
+
 struct run {
 	__u64 from, until;
 };
@@ -141,9 +143,16 @@ static __always_inline void hand_over(struct holder *holder, int holds, __u64 no
 	}
 }
 
-// Returns for how long a class has held its CPU between two times.
-static __always_inline __u64 held_between(struct holder *holder, __u64 from, __u64 now)
+// The functions with long loops are global, so that the verifier goes through each once and not for every path to it.
+
+// Returns for how long a class has held a CPU between two times.
+__noinline __u64 held_between(__u32 number, enum class class, __u64 from, __u64 now)
 {
+	struct cpu *cpu = bpf_map_lookup_elem(&cpus, &number);
+
+	if (!cpu)
+		return 0;
+	struct holder *holder = class == BY_BATCH ? &cpu->batch : &cpu->host;
 	__u64 since = holder->from, held = since ? now - MIN(now, MAX(since, from)) : 0;
 
 	for (int i = 0; i < RUNS; i++) {
@@ -156,8 +165,8 @@ static __always_inline __u64 held_between(struct holder *holder, __u64 from, __u
 	return held;
 }
 
-// Returns the number of a CPU that batch holds now and that the task may use, or -1.
-static __always_inline __u32 spare_cpu(struct task_struct *task)
+// Returns the number of a CPU that batch holds now and that is in the mask at this address, or -1.
+__noinline __u32 spare_cpu(__u64 mask)
 {
 	for (__u32 i = 1; i <= SEARCHED_CPUS; i++) {
 		__u32 number = cpu_count - i;
@@ -168,7 +177,7 @@ static __always_inline __u32 spare_cpu(struct task_struct *task)
 			break;
 		if (!cpu->batch.from)
 			continue;
-		bpf_probe_read_kernel(&allowed, sizeof(allowed), (__u64 *)task->cpus_ptr + number / 64);
+		bpf_probe_read_kernel(&allowed, sizeof(allowed), (__u64 *)mask + number / 64);
 		if (allowed >> number % 64 & 1)
 			return number;
 	}
@@ -247,15 +256,18 @@ int on_switch(__u64 *args)
 
 	from = MAX(from, throttled_until(queue, now));
 	if (!host)
-		add_with_alarm(&behind_host_ns, &behind_host_alarm_ns, held_between(&cpu->host, from, now));
+		add_with_alarm(&behind_host_ns, &behind_host_alarm_ns, held_between(number, BY_HOST, from, now));
 
-	__u64 direct = held_between(&cpu->batch, from, now), waited = direct, culprit = cpu->batch_pod;
+	__u64 direct = held_between(number, BY_BATCH, from, now), waited = direct, culprit = cpu->batch_pod;
 
 	// The rest of the wait was behind other services. Without batch, the task would have had the spare CPU.
 	if (now - from >= waited + LEAST_INDIRECT_NS) {
-		number = spare_cpu(next);
+		__u64 mask = 0;
+
+		bpf_core_read(&mask, sizeof(mask), &next->cpus_ptr);
+		number = spare_cpu(mask);
 		struct cpu *spare = bpf_map_lookup_elem(&cpus, &number);
-		__u64 indirect = spare ? MIN(now - from - waited, held_between(&spare->batch, from, now)) : 0;
+		__u64 indirect = spare ? MIN(now - from - waited, held_between(number, BY_BATCH, from, now)) : 0;
 
 		if (spare && !waited)
 			culprit = spare->batch_pod;
