@@ -21,7 +21,8 @@ type job struct {
 	direction    int
 	requestBytes Bytes
 	depth        float64
-	whole        bool // its requests pass the cap one by one, and not as a smooth flow
+	whole        bool    // its requests pass a cap on bytes one by one, and not as a smooth flow
+	parts        float64 // the operations that each of them is, if more than one
 
 	queued float64 // requests in the disk's queue
 	moved  float64 // requests finished
@@ -59,7 +60,7 @@ func smallReads() *job {
 }
 
 func (j *job) perSecond(rate DiskRate) float64 {
-	return min(float64(rate[BytesPerSecond])/float64(j.requestBytes), float64(rate[OperationsPerSecond]))
+	return min(float64(rate[BytesPerSecond])/float64(j.requestBytes), float64(rate[OperationsPerSecond])/max(j.parts, 1))
 }
 
 // run forgets the waits and the work so far, and lets time pass.
@@ -78,7 +79,7 @@ func (m *model) run(length time.Duration) {
 		use.Queue = m.queue
 		for uid, j := range m.jobs {
 			var traffic DiskTraffic
-			traffic[j.direction] = DiskRateOf(uint64(finished[uid]*float64(j.requestBytes)), uint64(finished[uid]+0.5), tick)
+			traffic[j.direction] = DiskRateOf(uint64(finished[uid]*float64(j.requestBytes)), uint64(finished[uid]*max(j.parts, 1)+0.5), tick)
 			use.Batch[uid] = traffic
 			in.Users[uid] = j.DiskUser
 		}
@@ -92,10 +93,11 @@ func (m *model) step(finished map[string]float64) DiskWaits {
 	var queueSeconds float64
 	for uid, j := range m.jobs {
 		admitted := j.depth - j.queued
-		if share, capped := m.plan.SharesOf(uid)[sda]; capped {
+		share, capped := m.plan.SharesOf(uid)[sda]
+		if capped {
 			admitted = min(admitted, j.perSecond(share[j.direction])*modelStep.Seconds())
 		}
-		if j.whole {
+		if j.whole && share[j.direction][BytesPerSecond] != Unlimited {
 			j.credit += admitted
 			admitted = math.Floor(j.credit)
 			j.credit -= admitted
@@ -243,6 +245,26 @@ func TestRequestsThatAreLateByTheirOwnSizeDoNotDriveBatchToItsFloor(t *testing.T
 	assert.Greater(t, m.percentOfDisk("a", 10*time.Minute), 20.0)
 }
 
+func TestHugeBufferedWritesAreSpreadOut(t *testing.T) {
+	load := &job{DiskUser: DiskUser{Request: OneCPU}, direction: Write, requestBytes: 32 * MiB, parts: 32, depth: 2, whole: true}
+	load.Memory.Dirty = 20 * MiB
+	m := newModel(map[string]*job{"a": load})
+	last, swaps := NoDiskCap(), 0
+	for range time.Minute / tick {
+		m.run(tick)
+		limit := m.plan.SharesOf("a")[sda][Write]
+		if limit[BytesPerSecond] == Unlimited && last[BytesPerSecond] != Unlimited {
+			swaps++
+			assert.NotEqualValues(t, Unlimited, last[OperationsPerSecond], "the cap on operations has to be there first")
+		}
+		last = limit
+	}
+	assert.Positive(t, swaps)
+	m.run(5 * time.Minute)
+	assert.LessOrEqual(t, m.p99(), 2*tolerated)
+	assert.Greater(t, m.percentOfDisk("a", 5*time.Minute), 70.0)
+}
+
 func TestADisksCapIsSharedByRequest(t *testing.T) {
 	m := newModel(map[string]*job{"big": largeWrites(), "small": largeWrites(), "reader": largeWrites()})
 	m.jobs["big"].Request = 3 * OneCPU
@@ -286,7 +308,7 @@ func TestACapLetsAFlushAndAnExitFinish(t *testing.T) {
 	m.held = true
 	writeShare := func() float64 {
 		m.run(time.Second)
-		return float64(m.plan.SharesOf("a")[sda][Write][BytesPerSecond])
+		return float64(m.disk().Shares["a"].Cap[Write][BytesPerSecond])
 	}
 	load.Memory.Dirty = 100 * MiB
 	assert.InEpsilon(t, 10<<20, writeShare(), 0.1, "clean in ten seconds")

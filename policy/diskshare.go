@@ -13,6 +13,8 @@ type DiskShare struct {
 
 	// filled is the smoothed use in percent of the cap. Unlike the use, it does not lag behind a cap that has moved.
 	filled       DiskTraffic
+	limits       DiskTraffic // the cap as the kernel gets it
+	parts        parts
 	usedAt       time.Duration
 	awaitedSince time.Duration // zero while nobody waits for its writes
 }
@@ -52,7 +54,7 @@ func (plan *DisksPlan) SharesOf(uid string) map[Device]DiskTraffic {
 		switch {
 		case disk.Bound == BoundNothing:
 		case active:
-			shares[device] = share.Cap
+			shares[device] = share.limits
 		default:
 			shares[device] = quietShare()
 		}
@@ -85,12 +87,17 @@ func (disk *DiskPlan) share(in DisksInput, use DiskUse, capMoved bool) {
 		}
 		if share.usedAt != 0 && in.Now-share.usedAt < DiskQuietAfter {
 			share.observe(traffic, decay(in.Elapsed, diskSmoothing), !known)
+			share.parts.observe(share.Use[Write], user, in.Elapsed)
 			share.noteAwaited(user.AwaitedAt, in.Now)
 			disk.Shares[uid] = share
 		}
 	}
 	for measure := range disk.Cap {
 		disk.divide(measure, in, capMoved)
+	}
+	for uid, share := range disk.Shares {
+		share.settleLimits()
+		disk.Shares[uid] = share
 	}
 }
 

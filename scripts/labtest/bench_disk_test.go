@@ -127,7 +127,7 @@ func (c diskContest) run() {
 // startNothing stands for services that leave the disk alone.
 func startNothing(testing.TB, standin.Cgroup, string) client {
 	return func(length time.Duration) []time.Duration {
-		time.Sleep(length / 2)
+		time.Sleep(length)
 		return nil
 	}
 }
@@ -153,13 +153,16 @@ func (c diskContest) trial(l diskLoad, ask client, withEbbd bool) (t diskTrial) 
 	ask(diskWarmup)
 	watcher.Wait()
 
-	before, began := c.batch.MovedBytes(), time.Now()
+	before, began := c.work(), time.Now()
 	t.waits = ask(diskMeasured)
-	t.moved = float64(c.batch.MovedBytes()-before) / time.Since(began).Seconds()
+	t.moved = float64(c.work()-before) / time.Since(began).Seconds()
 	stop()
 	sh(c, "rm -rf %[1]s/made; sync -f %[1]s", c.dir)
 	return t
 }
+
+// work counts dirty pages too, since the kernel may leave them for longer than a trial lasts.
+func (c diskContest) work() (bytes int64) { return c.batch.MovedBytes() + c.batch.DirtyBytes() }
 
 func (c diskContest) startEbbd() (stop func()) {
 	daemon := c.node.Ebbd("ebbd", "run")
