@@ -18,6 +18,8 @@ type DiskUse struct {
 	Services DiskWaits
 	Batch    map[string]DiskTraffic // by UID, for all that is suppressed
 	Queue    time.Duration          // how long batch's latest requests took, without their waits for a cap
+	// LargestWrite is batch's largest write of dirty pages, before the kernel split it into requests.
+	LargestWrite Bytes
 }
 
 // DiskWaits sums up some requests that were waited for: reads, and writes that are not in the background.

@@ -81,6 +81,7 @@ func (m *model) run(length time.Duration) {
 			var traffic DiskTraffic
 			traffic[j.direction] = DiskRateOf(uint64(finished[uid]*float64(j.requestBytes)), uint64(finished[uid]*max(j.parts, 1)+0.5), tick)
 			use.Batch[uid] = traffic
+			use.LargestWrite = max(use.LargestWrite, j.requestBytes)
 			in.Users[uid] = j.DiskUser
 		}
 		in.Now = m.now
@@ -308,7 +309,7 @@ func TestACapLetsAFlushAndAnExitFinish(t *testing.T) {
 	m.held = true
 	writeShare := func() float64 {
 		m.run(time.Second)
-		return float64(m.disk().Shares["a"].Cap[Write][BytesPerSecond])
+		return float64(m.plan.SharesOf("a")[sda][Write][BytesPerSecond])
 	}
 	load.Memory.Dirty = 100 * MiB
 	assert.InEpsilon(t, 10<<20, writeShare(), 0.1, "clean in ten seconds")

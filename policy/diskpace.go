@@ -6,6 +6,8 @@ import "time"
 // XFS writes half a second's worth of dirty pages as one. A cap on operations counts each part, and so spreads them out.
 
 const (
+	// ext4's writes stay below this, and there a cap on operations holds up services for longer than one on bytes.
+	hugeWrite = 16 * MiB
 	// Requests of this size are likely to be such parts.
 	leastPartBytes = 128 << 10
 	// The kernel refuses a lower cap.
@@ -16,14 +18,15 @@ const (
 
 // parts is the size of a workload's write requests while they are paced.
 type parts struct {
+	huge        bool  // it has made a huge write. Once they are spread out, their size no longer shows
 	recentBytes int64 // it falls slowly: a cap made for small parts would let too much through once they grow again
 	bytes       int64 // it follows only real changes, since each one is a new cap; 0 for no pacing
 }
 
-// observe leaves direct writers alone. Their requests are seldom huge.
-func (p *parts) observe(use DiskRate, user DiskUser, elapsed time.Duration) {
-	if user.Memory.Dirty < MiB {
-		*p = parts{}
+func (p *parts) observe(use DiskRate, largest Bytes, user DiskUser, elapsed time.Duration) {
+	p.huge = p.huge || largest >= hugeWrite
+	if !p.huge || user.Memory.Dirty < MiB {
+		*p = parts{huge: p.huge}
 		return
 	}
 	if use[OperationsPerSecond] < leastOperations { // too few to tell

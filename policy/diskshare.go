@@ -87,7 +87,7 @@ func (disk *DiskPlan) share(in DisksInput, use DiskUse, capMoved bool) {
 		}
 		if share.usedAt != 0 && in.Now-share.usedAt < DiskQuietAfter {
 			share.observe(traffic, decay(in.Elapsed, diskSmoothing), !known)
-			share.parts.observe(share.Use[Write], user, in.Elapsed)
+			share.parts.observe(share.Use[Write], use.LargestWrite, user, in.Elapsed)
 			share.noteAwaited(user.AwaitedAt, in.Now)
 			disk.Shares[uid] = share
 		}

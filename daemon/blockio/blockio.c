@@ -10,7 +10,16 @@ struct gendisk { int major, first_minor; char disk_name[32]; };
 struct block_device { struct gendisk *bd_disk; };
 struct blkcg { struct cgroup_subsys_state css; };
 struct blkcg_gq { struct blkcg *blkcg; };
-struct bio { struct bio *bi_next; struct block_device *bi_bdev; unsigned int bi_opf; struct blkcg_gq *bi_blkg; };
+struct bvec_iter { __u64 bi_sector; };
+struct bio {
+	struct bio *bi_next;
+	struct block_device *bi_bdev;
+	unsigned int bi_opf;
+	struct blkcg_gq *bi_blkg;
+	struct bvec_iter bi_iter;
+	struct bio_vec *bi_io_vec;
+	void *bi_private;
+};
 struct request { struct bio *bio; __u64 start_time_ns; };
 struct bdi_writeback { struct cgroup_subsys_state *blkcg_css; };
 struct inode { struct bdi_writeback *i_wb; };
@@ -26,6 +35,7 @@ enum req_flag_bits { __REQ_SYNC, __REQ_META };
 #define READ 0
 #define WRITE 1
 #define MAX_MERGED 256
+#define SECTOR_BYTES 512
 
 volatile __u64 tolerated_ns; // set by the daemon
 
@@ -38,6 +48,7 @@ struct count {
 	__u64 bytes[2], operations[2]; // reads, then writes
 	__u64 requests, waited_ns, late_ns, longest_ns;
 	__u64 last_wait_ns; // of any request, so it shows how long the disk's queue is
+	__u64 largest_write_bytes; // in the background, before it was split into requests
 	__u8 disk_name[32];
 };
 
@@ -80,6 +91,19 @@ static __always_inline __u64 operations_in(struct bio *bio)
 	return operations;
 }
 
+// A part that was split off a write shares its list of pages, and points to what is left of it: the last part.
+static __always_inline __u64 bytes_to_last_part(struct bio *part)
+{
+	struct bio *last = BPF_CORE_READ(part, bi_private);
+	__u64 from = part->bi_iter.bi_sector, to;
+
+	if (!last || BPF_CORE_READ(last, bi_io_vec) != BPF_CORE_READ(part, bi_io_vec) ||
+	    BPF_CORE_READ(last, bi_bdev) != BPF_CORE_READ(part, bi_bdev))
+		return 0;
+	to = BPF_CORE_READ(last, bi_iter.bi_sector);
+	return to > from ? (to - from) * SECTOR_BYTES : 0;
+}
+
 SEC("tp_btf/block_rq_complete")
 int on_complete(__u64 *args)
 {
@@ -110,8 +134,13 @@ int on_complete(__u64 *args)
 		return 0;
 	count->last_wait_ns = now - from;
 	// Nobody waits for a write in the background.
-	if (direction == WRITE && !HAS(flags, __REQ_SYNC))
+	if (direction == WRITE && !HAS(flags, __REQ_SYNC)) {
+		__u64 whole = bytes_to_last_part(bio);
+
+		if (whole > count->largest_write_bytes)
+			count->largest_write_bytes = whole;
 		return 0;
+	}
 	__sync_fetch_and_add(&count->requests, 1);
 	__sync_fetch_and_add(&count->waited_ns, now - from);
 	if (now - from > count->longest_ns)

@@ -28,6 +28,7 @@ type Count struct {
 	Bytes, Operations [2]uint64 // by direction
 	Waits             policy.DiskWaits
 	LastWait          time.Duration // of its latest request, awaited or not
+	LargestWrite      policy.Bytes  // in the background, before the kernel split it into requests
 }
 
 // Probe is the running programs.
@@ -119,7 +120,8 @@ func (p *Probe) Take(tolerated time.Duration) ([]Count, error) {
 				Late:     time.Duration(count.LateNs),
 				Longest:  time.Duration(count.LongestNs),
 			},
-			LastWait: time.Duration(count.LastWaitNs),
+			LastWait:     time.Duration(count.LastWaitNs),
+			LargestWrite: policy.Bytes(count.LargestWriteBytes),
 		}
 		counts[i].leavePath(p.sysfs)
 	}

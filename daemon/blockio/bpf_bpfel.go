@@ -14,15 +14,16 @@ import (
 )
 
 type bpfCount struct {
-	_          structs.HostLayout
-	Bytes      [2]uint64
-	Operations [2]uint64
-	Requests   uint64
-	WaitedNs   uint64
-	LateNs     uint64
-	LongestNs  uint64
-	LastWaitNs uint64
-	DiskName   [32]uint8
+	_                 structs.HostLayout
+	Bytes             [2]uint64
+	Operations        [2]uint64
+	Requests          uint64
+	WaitedNs          uint64
+	LateNs            uint64
+	LongestNs         uint64
+	LastWaitNs        uint64
+	LargestWriteBytes uint64
+	DiskName          [32]uint8
 }
 
 type bpfUser struct {

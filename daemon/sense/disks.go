@@ -172,6 +172,7 @@ func (s *Sensor) book(count blockio.Count) {
 		}
 		use.Batch[each.UID] = traffic
 		use.Queue = max(use.Queue, count.LastWait)
+		use.LargestWrite = max(use.LargestWrite, count.LargestWrite)
 		each.disk.usedAt = d.reading.Now
 		d.users[each] = struct{}{}
 	} else {

@@ -159,6 +159,25 @@ func TestACappedWriterStallsNoSyncAndNoExit(t *testing.T) {
 	eventually(t, func(c *check) { assert.Empty(c, podGroups()) })
 }
 
+func TestHugeBufferedWritesAreCappedByOperations(t *testing.T) {
+	skipWithoutVolumes(t)
+	beginWithDiskProbe(t, noCap)
+	job := start(t, jobPod("job")).container("main")
+	dir := mountVolume(t, otherDisk, "xfs")
+	layFile(t, dir)
+	sh(t, "ebbd hold")
+	stop := directWrites.start(t, job, dir)
+	expectDiskFloor(t, job)
+	assert.Contains(t, diskCapsOver(job), "wiops=max")
+
+	sh(t, "ebbd resume")
+	stop()
+	bufferedWrites.start(t, job, dir)
+	eventually(t, func(c *check) { assert.Greater(c, job.DirtyBytes(), int64(200*mib)) })
+	sh(t, "ebbd hold")
+	eventually(t, func(c *check) { assert.Regexp(c, `wbps=max riops=\w+ wiops=\d`, diskCapsOver(job)) })
+}
+
 func TestEveryKindOfVolumeIsCappedAtItsDisks(t *testing.T) {
 	skipWithoutVolumes(t)
 	beginWithDiskProbe(t, noCap)
