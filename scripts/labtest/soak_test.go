@@ -39,7 +39,8 @@ type soak struct {
 	resizable, resident *pod
 	volume              string
 
-	downgraded sync.Mutex // held while the released build, which restricts the BestEffort root, is installed
+	downgraded  sync.Mutex // held while the released build, which restricts the BestEffort root, is installed
+	answersFrom time.Time  // for what is in the logs. The released build fails some starts
 }
 
 type fault struct {
@@ -100,10 +101,12 @@ func (s *soak) faults() []fault {
 func (s *soak) downgradeAndUpgrade() {
 	s.downgraded.Lock()
 	defer s.downgraded.Unlock()
+	s.expectNoHarm()
 	downgrade(s)
 	eventually(s, func(c *check) { assert.NotEqualValues(c, unlimited, bestEffort.MemoryBytes(), "the release's bound") })
 	upgrade(s)
 	eventually(s, func(c *check) { assertStockRoot(c) })
+	s.answersFrom = time.Now().Add(slow(time.Second))
 }
 
 // capTheDisk has a later process lift the cap, from the pods that have come meanwhile too.
@@ -147,6 +150,7 @@ func TestSoak(t *testing.T) {
 	})
 	unmount := s.mountSmallDisks()
 	since := time.Now()
+	s.answersFrom = since
 	protected := start(t, simplePod("service", stringMap{"cpu": "500m", "memory": "128Mi"}, "pause"))
 	work := "burn 1"
 	if emulated {
@@ -180,6 +184,7 @@ func TestSoak(t *testing.T) {
 		}
 		f := s.pick(faults)
 		tally[f.name]++
+		t.Logf("%s %s", time.Now().Format("15:04:05.000"), f.name)
 		f.inject()
 		s.expectRecovery(fmt.Sprintf("fault %d of seed %d, %s", i, seed, f.name))
 	}
@@ -190,7 +195,7 @@ func TestSoak(t *testing.T) {
 	for _, p := range s.live {
 		remove(t, running(t, p.Metadata.Name))
 	}
-	s.expectNoHarm(since)
+	s.expectNoHarm()
 	assertAlive(t, s.resizable)
 	remove(t, s.resizable)
 	assert.Empty(t, sh(t, "journalctl -q -u ebbd --since @%d | grep -E 'panic|fatal error' || true", since.Unix()))
@@ -211,9 +216,9 @@ func TestSoak(t *testing.T) {
 }
 
 // expectNoHarm reads the logs. Restarts of kubelet and containerd fail some starts too, but not on a cgroup file.
-func (s *soak) expectNoHarm(since time.Time) {
+func (s *soak) expectNoHarm() {
 	const pattern = `cpu-shares|OOM-killed|TaskOOM|failed to write .*(cpuset\.|cpu\.cfs|cpu\.max|memory\.)|cpu\.(shares|weight).*invalid argument`
-	assert.Empty(s, sh(s, "journalctl -q -u kubelet -u containerd --since @%d | grep -E '%s' || true", since.Unix(), pattern))
+	assert.Empty(s, sh(s, "journalctl -q -u kubelet -u containerd --since @%d | grep -E '%s' || true", s.answersFrom.Unix(), pattern))
 }
 
 func (s *soak) pick(faults []fault) fault {
