@@ -48,7 +48,11 @@ func fieldWith(line, key string) string {
 
 // CanCapDisks reports whether the kernel has the files, and kubelet's tree the controller.
 func (l *Layout) CanCapDisks() bool {
-	_, err := l.BestEffort().read(ioController, l.file(readBytesKnob))
+	group := l.BestEffort()
+	if !l.V2 {
+		group = Dir{layout: l, path: "/"} // kubelet's groups may be there only once they have a pod
+	}
+	_, err := group.read(ioController, l.file(readBytesKnob))
 	return err == nil
 }
 

@@ -152,6 +152,8 @@ func TestWhatTheKernelCannotDoIsNamed(t *testing.T) {
 		assert.True(r, r.layout().CanCapDisks())
 		assert.Equal(r, r.byVersion("buffered writes cannot be capped: cgroup v1 does not know whose they are", ""), r.layout().DiskLacks())
 		r.node.BestEffort().HideFile(r.readBytesFile())
+		assert.Equal(r, !r.v2, r.layout().CanCapDisks(), "on v1 the group comes with its first pod")
+		r.node.Root().HideFile(r.readBytesFile())
 		assert.False(r, r.layout().CanCapDisks())
 		assert.Contains(r, r.layout().DiskLacks(), "nothing can be capped")
 	})

@@ -34,7 +34,7 @@ type disk struct {
 	victimID uint64 // 0 for the host
 }
 
-func (d *disk) start(_, _, _ uint64) (sense.DiskProbe, error) {
+func (d *disk) start() (sense.DiskProbe, error) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	if d.failure != nil {
@@ -64,7 +64,7 @@ func (d *disk) state() (open int, running bool) {
 	return d.open, d.running
 }
 
-func (d *disk) Take(tolerated time.Duration) ([]blockio.Count, error) {
+func (d *disk) Take(terms blockio.Terms) ([]blockio.Count, error) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	elapsed := min(time.Since(d.takenAt), time.Second)
@@ -77,7 +77,7 @@ func (d *disk) Take(tolerated time.Duration) ([]blockio.Count, error) {
 	if perSecond == diskBytes {
 		wait = 100 * time.Millisecond
 	}
-	waits := policy.DiskWaits{Requests: 1, Waited: wait, Late: max(0, wait-tolerated)}
+	waits := policy.DiskWaits{Requests: 1, Waited: wait, Late: max(0, wait-terms.ToleratedWait)}
 	bytes := uint64(float64(perSecond) * elapsed.Seconds())
 	return []blockio.Count{
 		{CgroupID: d.victimID, Device: sda, Name: "sda", Waits: waits},

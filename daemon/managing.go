@@ -59,8 +59,16 @@ func (d *Daemon) manage(layout *cgroupfs.Layout) {
 	m.tree = tree
 	m.table = workload.NewTable(d.loop, tree, d.list, d.environment.Runtime, m, func() { d.api.hasten() })
 	m.waitMeter = sense.NewWaits(d.loop, d.board, layout, d.environment.StartProbe, m.table.PlanAll)
-	m.sensor = sense.NewSensor(d.loop, d.board, d.environment.Host, tree, m.waitMeter, m.reportKill)
-	m.sensor.UseDiskProbe(d.environment.StartDiskProbe, d.options.Sysfs)
+	m.sensor = sense.NewSensor(sense.Options{
+		Loop:           d.loop,
+		Board:          d.board,
+		Host:           d.environment.Host,
+		Tree:           tree,
+		Waits:          m.waitMeter,
+		Sysfs:          d.options.Sysfs,
+		StartDiskProbe: d.environment.StartDiskProbe,
+		OnKill:         m.reportKill,
+	})
 	m.evictor = evict.New(evict.Options{
 		Loop:    d.loop,
 		Board:   d.board,

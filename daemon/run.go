@@ -29,14 +29,12 @@ func Run(options Options) error {
 	}
 	defer clock.Close()
 	environment := Environment{
-		Kernel:     cgroupfs.Linux{},
-		Host:       realHost{clock: clock, proc: proc},
-		Runtime:    containerd{},
-		Neighbours: host.NewCensus(proc).Take,
-		StartProbe: startProbe,
-		StartDiskProbe: func(pods, burstable, bestEffort uint64) (sense.DiskProbe, error) {
-			return blockio.Start(options.Sysfs, pods, burstable, bestEffort)
-		},
+		Kernel:         cgroupfs.Linux{},
+		Host:           realHost{clock: clock, proc: proc},
+		Runtime:        containerd{},
+		Neighbours:     host.NewCensus(proc).Take,
+		StartProbe:     startProbe,
+		StartDiskProbe: func() (sense.DiskProbe, error) { return blockio.Start(options.Sysfs) },
 	}
 
 	lock, err := control.Lock(options.RunDir)

@@ -41,17 +41,20 @@ type Probe struct {
 	counts []bpfCount
 }
 
-// Start loads the program, given the ids that the I/O controller has for the pods root and for the Burstable and
-// BestEffort roots.
-func Start(sysfs string, pods, burstable, bestEffort uint64) (*Probe, error) {
+// Terms say what the programs count.
+type Terms struct {
+	// The ids that the I/O controller has for the pods root and for the Burstable and BestEffort roots. They can change:
+	// on cgroup v1, systemd removes that controller's empty groups at each reload.
+	Pods, Burstable, BestEffort uint64
+
+	ToleratedWait time.Duration
+}
+
+// Start loads the programs.
+func Start(sysfs string) (*Probe, error) {
 	p := &Probe{sysfs: sysfs}
 	if err := p.load(); err != nil {
 		return nil, fmt.Errorf("load the BPF program for disks: %w", err)
-	}
-	err := errors.Join(p.objects.PodsRoot.Set(pods), p.objects.BurstableRoot.Set(burstable), p.objects.BesteffortRoot.Set(bestEffort))
-	if err != nil {
-		p.objects.Close()
-		return nil, fmt.Errorf("set up the BPF program for disks: %w", err)
 	}
 	p.users = make([]bpfUser, p.objects.Counts.MaxEntries())
 	p.counts = make([]bpfCount, len(p.users))
@@ -97,9 +100,17 @@ func (p *Probe) Close() {
 	p.objects.Close()
 }
 
-// Take returns what has been counted since the last call, and sets the wait that is tolerated from now on.
-func (p *Probe) Take(tolerated time.Duration) ([]Count, error) {
-	_ = p.objects.ToleratedNs.Set(uint64(tolerated)) // fails only for a wrong size
+// Take returns what has been counted since the last call, and sets the terms from now on.
+func (p *Probe) Take(terms Terms) ([]Count, error) {
+	err := errors.Join(
+		p.objects.PodsRoot.Set(terms.Pods),
+		p.objects.BurstableRoot.Set(terms.Burstable),
+		p.objects.BesteffortRoot.Set(terms.BestEffort),
+		p.objects.ToleratedNs.Set(uint64(terms.ToleratedWait)),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("set up the BPF program for disks: %w", err)
+	}
 	taken, err := p.objects.Counts.BatchLookupAndDelete(new(ebpf.MapBatchCursor), p.users, p.counts, nil)
 	if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 		return nil, fmt.Errorf("read the disks' counts: %w", err)

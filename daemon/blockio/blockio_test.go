@@ -2,7 +2,6 @@ package blockio
 
 import (
 	"errors"
-	"math"
 	"os"
 	"path/filepath"
 	"testing"
@@ -22,7 +21,7 @@ func TestTheObjectFileMatchesItsBindings(t *testing.T) {
 }
 
 func TestTheProgramsLoadAndAttach(t *testing.T) {
-	probe, err := Start("/sys", math.MaxUint64, math.MaxUint64-1, math.MaxUint64-2)
+	probe, err := Start("/sys")
 	_, refusedByVerifier := errors.AsType[*ebpf.VerifierError](err)
 	if !refusedByVerifier && (errors.Is(err, os.ErrPermission) || errors.Is(err, ebpf.ErrNotSupported)) {
 		t.Skipf("needs CAP_BPF, CAP_PERFMON and a kernel with BTF: %v", err)
@@ -32,12 +31,13 @@ func TestTheProgramsLoadAndAttach(t *testing.T) {
 	require.NoError(t, probe.SetRunning(true))
 	require.NoError(t, probe.SetRunning(false))
 
-	// No cgroup has those ids, so what the machine itself did meanwhile is the host's.
+	// No cgroup has the id 0, so what the machine itself did meanwhile is the host's.
 	require.NoError(t, probe.objects.Counts.Put(bpfUser{Pod: 7, Major: 8, Minor: 16}, bpfCount{Requests: 2, LateNs: 5}))
-	counts, err := probe.Take(time.Millisecond)
+	terms := Terms{ToleratedWait: time.Millisecond}
+	counts, err := probe.Take(terms)
 	require.NoError(t, err)
 	assert.Contains(t, counts, Count{CgroupID: 7, Device: "8:16", Waits: policy.DiskWaits{Requests: 2, Late: 5}})
-	counts, err = probe.Take(time.Millisecond)
+	counts, err = probe.Take(terms)
 	require.NoError(t, err)
 	assert.Empty(t, counts)
 }

@@ -99,7 +99,7 @@ func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet ho
 		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
 		err := tryProbe(runqueue.Start(pods, burstable, bestEffort, 0))
 		if settings.Disk.Protect {
-			err = errors.Join(err, tryProbe(blockio.Start(sysfs, pods, burstable, bestEffort)))
+			err = errors.Join(err, tryProbe(blockio.Start(sysfs)))
 		}
 		f.add("BPF", health.NoBPF, err, "the programs load and attach")
 	}

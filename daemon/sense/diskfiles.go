@@ -28,7 +28,7 @@ func (f *diskFiles) SetRunning(running bool) error {
 
 func (*diskFiles) Close() {}
 
-func (f *diskFiles) Take(tolerated time.Duration) ([]blockio.Count, error) {
+func (f *diskFiles) Take(terms blockio.Terms) ([]blockio.Count, error) {
 	s := f.sensor
 	last := f.totals
 	f.totals = map[cgroupfs.Dir]map[policy.Device]cgroupfs.DiskTotals{}
@@ -38,7 +38,7 @@ func (f *diskFiles) Take(tolerated time.Duration) ([]blockio.Count, error) {
 	}
 	waited, _ := s.tree.Layout().ServicePressure("io")
 	waited, elapsed := f.pressure.advance(waited, s.loop.Now())
-	spread(waited, tolerated, counts)
+	spread(waited, terms.ToleratedWait, counts)
 	// Services that are stalled for most of the time may be waiting for any writer's pages.
 	if waited > elapsed/2 {
 		for each := range s.disks.users {
@@ -49,7 +49,9 @@ func (f *diskFiles) Take(tolerated time.Duration) ([]blockio.Count, error) {
 	// A workload that does I/O has run lately, or still has pages to write.
 	for _, candidates := range []subjects{s.cpu.active, s.disks.users} {
 		for each := range candidates {
-			s.disks.identify(each)
+			if each.disk.id == 0 {
+				s.disks.identify(each)
+			}
 			if f.totals[each.Dir] == nil && each.disk.id != 0 {
 				counts = append(counts, f.read(each.Dir, each.disk.id, last[each.Dir])...)
 			}

@@ -13,12 +13,12 @@ import (
 // DiskProbe counts what pods do on disks. blockio.Probe is the real one, and explains the methods.
 type DiskProbe interface {
 	SetRunning(running bool) error
-	Take(tolerated time.Duration) ([]blockio.Count, error)
+	Take(terms blockio.Terms) ([]blockio.Count, error)
 	Close()
 }
 
-// StartDiskProbe loads a probe, given the ids that the I/O controller has for the three roots.
-type StartDiskProbe func(pods, burstable, bestEffort uint64) (DiskProbe, error)
+// StartDiskProbe loads a probe.
+type StartDiskProbe func() (DiskProbe, error)
 
 // DiskSettings are the operator's choices.
 type DiskSettings struct {
@@ -61,19 +61,6 @@ const (
 	// How often a capped writer's dirty pages are counted.
 	dirtyPeriod = 500 * time.Millisecond
 )
-
-// UseDiskProbe says how to load the probe, and where sysfs is.
-func (s *Sensor) UseDiskProbe(start StartDiskProbe, sysfs string) {
-	layout := s.tree.Layout()
-	s.disks = diskReader{sysfs: sysfs, source: FromNothing, byID: map[uint64]*subject{}, users: subjects{}}
-	s.disks.bpf = loader[DiskProbe]{
-		loop:   s.loop,
-		board:  s.board,
-		part:   "disks",
-		start:  func() (DiskProbe, error) { return start(layout.DiskRootIDs()) },
-		loaded: func(probe DiskProbe) { s.disks.use(FromBPF, probe) },
-	}
-}
 
 // DiskSource is FromBPF, FromPressure or FromNothing.
 func (s *Sensor) DiskSource() string { return s.disks.source }
@@ -137,7 +124,8 @@ func (s *Sensor) readDisks(now time.Duration, request Request) {
 	if !request.Suppressible {
 		return
 	}
-	counts, err := d.probe.Take(d.settings.ToleratedWait)
+	pods, burstable, bestEffort := s.tree.Layout().DiskRootIDs()
+	counts, err := d.probe.Take(blockio.Terms{Pods: pods, Burstable: burstable, BestEffort: bestEffort, ToleratedWait: d.settings.ToleratedWait})
 	s.board.SetPart(health.ReadFailing, "disks", err)
 	d.reading.Protect = d.cappable
 	d.reading.Disks = map[policy.Device]policy.DiskUse{}
@@ -188,7 +176,7 @@ func (r *DiskRecord) add(count blockio.Count) {
 	r.Waits = r.Waits.Plus(count.Waits)
 }
 
-// diskSubject looks for ids only when it meets a new one. On v1 a pod's I/O cgroup is made after ebbd hears of the pod.
+// diskSubject looks for ids only when it meets a new one. On v1 a pod's I/O cgroup can be made late, or anew.
 func (s *Sensor) diskSubject(id uint64) *subject {
 	d := &s.disks
 	if id != 0 && d.byID[id] == nil {
@@ -200,9 +188,7 @@ func (s *Sensor) diskSubject(id uint64) *subject {
 }
 
 func (d *diskReader) identify(each *subject) {
-	if each.disk.id != 0 {
-		return
-	}
+	delete(d.byID, each.disk.id)
 	each.disk.id = each.Dir.DiskID()
 	if each.disk.id != 0 {
 		d.byID[each.disk.id] = each

@@ -21,13 +21,11 @@ type Host interface {
 
 // Sensor reads one cgroup tree.
 type Sensor struct {
-	loop  *loop.Loop
-	board *health.Board
-	host  Host
-	tree  *cgroupfs.Tree
-	waits *Waits
-
-	// onKill is called when the kernel has killed in a batch workload, at the pod's own limit or else a container's.
+	loop   *loop.Loop
+	board  *health.Board
+	host   Host
+	tree   *cgroupfs.Tree
+	waits  *Waits
 	onKill func(w *workload.Workload, atPod bool)
 
 	subjects map[*workload.Workload]*subject
@@ -36,16 +34,30 @@ type Sensor struct {
 	disks    diskReader
 }
 
+// Options are what a Sensor reads, and whom it tells.
+type Options struct {
+	Loop           *loop.Loop
+	Board          *health.Board
+	Host           Host
+	Tree           *cgroupfs.Tree
+	Waits          *Waits
+	Sysfs          string
+	StartDiskProbe StartDiskProbe
+
+	// OnKill is called when the kernel has killed in a batch workload, at the pod's own limit or else a container's.
+	OnKill func(w *workload.Workload, atPod bool)
+}
+
 // NewSensor does no I/O.
-func NewSensor(l *loop.Loop, board *health.Board, host Host, tree *cgroupfs.Tree, waits *Waits, onKill func(*workload.Workload, bool)) *Sensor {
-	layout := tree.Layout()
-	return &Sensor{
-		loop:     l,
-		board:    board,
-		host:     host,
+func NewSensor(options Options) *Sensor {
+	tree, layout := options.Tree, options.Tree.Layout()
+	s := &Sensor{
+		loop:     options.Loop,
+		board:    options.Board,
+		host:     options.Host,
 		tree:     tree,
-		waits:    waits,
-		onKill:   onKill,
+		waits:    options.Waits,
+		onKill:   options.OnKill,
 		subjects: map[*workload.Workload]*subject{},
 		cpu: cpuReader{
 			podsRoot:       tree.Meter(layout.Pods()),
@@ -54,7 +66,16 @@ func NewSensor(l *loop.Loop, board *health.Board, host Host, tree *cgroupfs.Tree
 			active:         subjects{},
 		},
 		memory: memoryReader{batch: subjects{}},
+		disks:  diskReader{sysfs: options.Sysfs, source: FromNothing, byID: map[uint64]*subject{}, users: subjects{}},
 	}
+	s.disks.bpf = loader[DiskProbe]{
+		loop:   s.loop,
+		board:  s.board,
+		part:   "disks",
+		start:  options.StartDiskProbe,
+		loaded: func(probe DiskProbe) { s.disks.use(FromBPF, probe) },
+	}
+	return s
 }
 
 // Close is for after the workloads have been removed.

@@ -95,6 +95,27 @@ func TestBatchIsCappedWhileAServiceWaitsForItsDisk(t *testing.T) {
 	}
 }
 
+// On v1 a reload of systemd removes the empty groups of the I/O controller. The next pod gets new ones, with new ids.
+func TestDisksAreWatchedAfterAReloadOfSystemd(t *testing.T) {
+	sh(t, "systemctl daemon-reload")
+	beginWithDiskProbe(t, noCap)
+	dir := mountVolume(t, slowDisk, "ext4")
+	layFile(t, dir)
+	sh(t, "ebbd hold")
+	for _, round := range []string{"before the start", "since"} {
+		t.Run(round, func(t *testing.T) {
+			pods := startAll(t, service("redis", "pause"), jobPod("job"))
+			ask := startRedis(t, pods["redis"].container("main"), dir)
+			largeReads.start(t, pods["job"].container("main"), dir)
+			expectDiskFloor(t, pods["job"].container("main"))
+			ask(time.Second)
+			eventually(t, func(c *check) { assert.Contains(c, sh(c, "ebbd explain redis"), "disk requests") })
+		})
+		removeAllPods(t)
+		sh(t, "systemctl daemon-reload")
+	}
+}
+
 func TestAHoldCapsTheDiskAndEveryWayOutLiftsThat(t *testing.T) {
 	const patient = noCap + "disk.tolerated_wait = '1s'\n"
 	beginWithDiskProbe(t, patient)

@@ -34,6 +34,9 @@ func (n *Node) BestEffort() Group { return n.tierGroup(bestEffort) }
 // SystemSlice holds the host's services.
 func (n *Node) SystemSlice() Group { return Group{node: n, path: n.system.path} }
 
+// Root is the machine's root cgroup.
+func (n *Node) Root() Group { return Group{node: n, path: "/"} }
+
 func (n *Node) tierGroup(t tier) Group {
 	root := Group{node: n, path: "/"}.child("kubepods")
 	if t == guaranteed {
