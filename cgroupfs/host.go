@@ -3,6 +3,8 @@ package cgroupfs
 import (
 	"path"
 	"strconv"
+
+	"github.com/ebbd/ebbd/policy"
 )
 
 // ebbd raises system.slice's weight only from the default, and only to one more than a multiple of it. Such a value
@@ -35,7 +37,7 @@ func (l *Layout) hostFactor() int {
 		return 0
 	}
 	text, _ := Dir{layout: l, path: systemSlice}.read(cpuController, l.file(weightKnob)) // then it is nobody's
-	for _, factor := range []int{1, 4, 16, 64} {
+	for _, factor := range policy.HostFactors() {
 		if text == l.hostWeight(factor) {
 			return factor
 		}
@@ -46,7 +48,7 @@ func (l *Layout) hostFactor() int {
 // CanWeighHost reports whether WeighHost would have any effect.
 func (l *Layout) CanWeighHost() bool { return l.hostFactor() != 0 }
 
-// WeighHost gives system.slice 1, 4, 16 or 64 times the default weight. systemd resets that at each reload.
+// WeighHost multiplies system.slice's default weight by one of policy.HostFactors. systemd resets that at each reload.
 func (t *Tree) WeighHost(factor int) error {
 	l := t.layout
 	if found := l.hostFactor(); found == 0 || found == factor {

@@ -79,12 +79,13 @@ const quietBatch policy.Millicores = 50
 
 func (m *managing) tickPeriod() time.Duration {
 	alarmed := m.d.config.CPU.Suppress == policy.SuppressAdaptive && m.waitMeter.Source() == sense.FromBPF
+	nothingToAdjust := m.plan.CPU.Bound == policy.BoundNothing || m.plan.CPU.Use.Batch < quietBatch
 	switch {
 	case !m.table.Suppressible():
 		return idleTick
 	case m.plan.Disks.Busy():
 		return busyTick
-	case alarmed && m.plan.CPU.Use.Batch < quietBatch && m.plan.Memory.ReadIn >= quietTick:
+	case alarmed && nothingToAdjust && m.plan.Memory.ReadIn >= quietTick:
 		return quietTick
 	default:
 		return busyTick

@@ -13,7 +13,7 @@ import (
 
 const (
 	busyTick = 100 * time.Millisecond
-	// While batch uses next to nothing there is nothing to take back, and BPF wakes the loop if services wait.
+	// While batch is unrestricted or uses next to nothing, there is no restriction to adjust. BPF wakes the loop if services wait.
 	quietTick = 250 * time.Millisecond
 	// While there is nothing to hold back.
 	idleTick = time.Second

@@ -38,7 +38,11 @@ func (a *adaptive) step(in CPUInput, use CPUUse, rise Millicores, tolerated time
 			want.size/OneCPU, a.peak, headroomPercent)
 	}
 
-	a.crowded = demand*100 >= capacity*crowdedPercent || (a.crowded && demand*100 >= capacity*uncrowdedPercent)
+	// Services that are known not to wait have the node already, and a cap would only lengthen their tail. With
+	// placement it stands in for the last core, which cannot be taken from batch.
+	a.wait.observe(in, use.shared(), tolerated)
+	mayCap := a.wait.overdrawn() || !in.WaitsExact || in.Picker.placing()
+	a.crowded = (mayCap && demand*100 >= capacity*crowdedPercent) || (a.crowded && demand*100 >= capacity*uncrowdedPercent)
 	if a.crowded {
 		want.cap = capacity*crowdedPercent/100 - demand
 		want.bound = BoundDemand
@@ -46,7 +50,6 @@ func (a *adaptive) step(in CPUInput, use CPUUse, rise Millicores, tolerated time
 	}
 
 	// Weight for the host costs batch nothing, so it is tried before a restriction.
-	a.wait.observe(in, use.shared(), tolerated)
 	a.host.observe(in, use.shared()*100 >= capacity*crowdedPercent)
 	if a.wait.overdrawn() && a.host.raise(in) {
 		a.wait.forgive()

@@ -46,7 +46,9 @@ type CPUInput struct {
 	Reserved Millicores // set aside for the host by kubelet or Koordinator
 	Confined bool       // Koordinator's pins and kubelet's reserved CPUs hold even with suppression off
 
+	WaitsExact    bool       // BPF measures Use.Late, which is otherwise a guess or unknown
 	HostLate      Millicores // the part of Use.Late that is system.slice's
+	HostWaited    Millicores // system.slice's waits behind batch, late or not
 	BehindHost    Millicores // other services' waits for a CPU that system.slice held
 	HostWeighable bool       // system.slice's weight is ebbd's to raise
 

@@ -45,7 +45,7 @@ type simulation struct {
 func simulate(t testing.TB, machine *topology.Machine, forbidden topology.CPUSet, settings CPUSettings) *simulation {
 	return &simulation{
 		TB:       t,
-		in:       CPUInput{Elapsed: tick, Picker: NewPicker(machine, forbidden), Suppressible: true},
+		in:       CPUInput{Elapsed: tick, Picker: NewPicker(machine, forbidden), Suppressible: true, WaitsExact: true},
 		settings: settings,
 		plan:     unrestrictedCPU(),
 		late:     func(CPUPlan) Millicores { return 0 },
@@ -217,6 +217,22 @@ func TestAStarvedHostGetsAsMuchWeightAsItNeedsAndBatchPaysNothing(t *testing.T) 
 	assert.Equal(t, 1, s.plan.HostFactor)
 }
 
+func TestARaisedWeightGrowsUntilShortWaitsEndToo(t *testing.T) {
+	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
+	s.onHost = true
+	s.in.HostWeighable = true
+	s.in.HostWaited = 100
+	s.run(time.Second, steady(0.3))
+	assert.Equal(t, 1, s.plan.HostFactor, "short waits alone raise nothing")
+
+	s.late = func(plan CPUPlan) Millicores {
+		s.in.HostWaited = map[int]Millicores{1: 500, 4: 100, 16: 5}[plan.HostFactor]
+		return map[int]Millicores{1: 500}[plan.HostFactor]
+	}
+	s.run(5*time.Second, steady(0.3))
+	assert.Equal(t, 16, s.plan.HostFactor)
+}
+
 func TestTheHostsWeightIsNeverAtOthersExpense(t *testing.T) {
 	s := starvedHost(t)
 	s.run(time.Second, steady(0.3))
@@ -241,8 +257,18 @@ func TestAHostWhoseWeightIsNotEbbdsGetsACap(t *testing.T) {
 	assert.EqualValues(t, 1050, s.plan.Cap)
 }
 
-func TestServicesThatDoNotWaitCostBatchNothingUntilTheNodeIsNearlyFull(t *testing.T) {
+func TestServicesThatDoNotWaitCostBatchNothing(t *testing.T) {
 	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
+	s.run(time.Second, steady(0.95))
+	assert.EqualValues(t, Unlimited, s.plan.Cap)
+	s.late = func(CPUPlan) Millicores { return 2000 }
+	s.run(tick, steady(0.95))
+	assert.Equal(t, defaults.Floor, s.plan.Cap)
+}
+
+func TestWithoutBPFBatchIsCappedOnceTheNodeIsNearlyFull(t *testing.T) {
+	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
+	s.in.WaitsExact = false
 	s.run(time.Second, steady(0.8))
 	assert.EqualValues(t, Unlimited, s.plan.Cap)
 	s.run(tick, steady(0.9))
@@ -254,6 +280,7 @@ func TestServicesThatDoNotWaitCostBatchNothingUntilTheNodeIsNearlyFull(t *testin
 func TestWaitingCountsAsDemand(t *testing.T) {
 	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
 	s.settings.ToleratedWait = 100 * time.Millisecond // so that the waits themselves restrict nothing
+	s.in.WaitsExact = false
 	s.run(time.Second, steady(0.35))
 	s.late = func(CPUPlan) Millicores { return 1300 }
 	s.run(3*tick, steady(0.35))

@@ -71,6 +71,7 @@ const (
 	bpfVarBurstableRoot     = "burstable_root"
 	bpfVarCpuCount          = "cpu_count"
 	bpfVarHostLateNs        = "host_late_ns"
+	bpfVarHostWaitedNs      = "host_waited_ns"
 	bpfVarIndirectIsLate    = "indirect_is_late"
 	bpfVarLateAlarmNs       = "late_alarm_ns"
 	bpfVarLateNs            = "late_ns"
@@ -144,6 +145,7 @@ type bpfVariableSpecs struct {
 	BurstableRoot     *ebpf.VariableSpec `ebpf:"burstable_root"`
 	CpuCount          *ebpf.VariableSpec `ebpf:"cpu_count"`
 	HostLateNs        *ebpf.VariableSpec `ebpf:"host_late_ns"`
+	HostWaitedNs      *ebpf.VariableSpec `ebpf:"host_waited_ns"`
 	IndirectIsLate    *ebpf.VariableSpec `ebpf:"indirect_is_late"`
 	LateAlarmNs       *ebpf.VariableSpec `ebpf:"late_alarm_ns"`
 	LateNs            *ebpf.VariableSpec `ebpf:"late_ns"`
@@ -197,6 +199,7 @@ type bpfVariables struct {
 	BurstableRoot     *ebpf.Variable `ebpf:"burstable_root"`
 	CpuCount          *ebpf.Variable `ebpf:"cpu_count"`
 	HostLateNs        *ebpf.Variable `ebpf:"host_late_ns"`
+	HostWaitedNs      *ebpf.Variable `ebpf:"host_waited_ns"`
 	IndirectIsLate    *ebpf.Variable `ebpf:"indirect_is_late"`
 	LateAlarmNs       *ebpf.Variable `ebpf:"late_alarm_ns"`
 	LateNs            *ebpf.Variable `ebpf:"late_ns"`

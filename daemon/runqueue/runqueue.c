@@ -32,7 +32,7 @@ struct task_struct {
 #define BUCKETS 12
 #define RUNS 16 // any kernel thread breaks a run, so one wait spans several
 #define BACKLOG_FADE 4 // a wait is forgotten after this many times its length
-#define LEAST_INDIRECT_NS 250000 // a shorter wait is not worth a look at other CPUs
+#define NOTICEABLE_NS 250000 // a shorter wait is not worth a look at other CPUs, or more weight
 #define SEARCHED_CPUS 64 // the highest ones, since that is where batch is placed
 
 // Set by the daemon.
@@ -45,6 +45,7 @@ volatile __u64 late_alarm_ns, behind_host_alarm_ns; // the totals at which to wa
 // Such waits are rare, so one counter for all CPUs is cheap.
 __u64 late_ns;
 __u64 host_late_ns; // the part of late_ns that is system.slice's
+__u64 host_waited_ns; // system.slice's noticeable waits behind batch, late or not
 __u64 behind_host_ns; // other services' waits for a CPU that system.slice held
 
 enum class { BY_BATCH, BY_HOST };
@@ -260,8 +261,11 @@ int on_switch(__u64 *args)
 
 	__u64 direct = held_between(number, BY_BATCH, from, now), waited = direct, culprit = cpu->batch_pod;
 
+	if (host && direct >= NOTICEABLE_NS)
+		__sync_fetch_and_add(&host_waited_ns, direct);
+
 	// The rest of the wait was behind other services. Without batch, the task would have had the spare CPU.
-	if (now - from >= waited + LEAST_INDIRECT_NS) {
+	if (now - from >= waited + NOTICEABLE_NS) {
 		__u64 mask = 0;
 
 		bpf_core_read(&mask, sizeof(mask), &next->cpus_ptr);

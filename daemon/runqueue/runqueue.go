@@ -107,6 +107,7 @@ func (p *Probe) Alarms() <-chan struct{} { return p.alarms }
 type Totals struct {
 	Late       time.Duration // behind batch, that alone or in close succession passed the tolerated length
 	HostLate   time.Duration // the part of that which is system.slice's
+	HostWaited time.Duration // system.slice's behind batch, late or not, but for the very short ones
 	BehindHost time.Duration // the other services', for a CPU that system.slice held
 }
 
@@ -117,7 +118,12 @@ func (p *Probe) Totals() Totals {
 		_ = variable.Get(&nanos) // fails only for a wrong size
 		return time.Duration(nanos)
 	}
-	return Totals{Late: read(p.objects.LateNs), HostLate: read(p.objects.HostLateNs), BehindHost: read(p.objects.BehindHostNs)}
+	return Totals{
+		Late:       read(p.objects.LateNs),
+		HostLate:   read(p.objects.HostLateNs),
+		HostWaited: read(p.objects.HostWaitedNs),
+		BehindHost: read(p.objects.BehindHostNs),
+	}
 }
 
 // Terms say which waits are late, and when to raise an alarm.

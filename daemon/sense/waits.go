@@ -44,7 +44,7 @@ type Waits struct {
 	source string
 	probe  Probe
 
-	late, hostLate, behindHost counter
+	late, hostLate, hostWaited, behindHost counter
 }
 
 // NewWaits measures nothing until it is configured. loaded tells the workloads to a new probe.
@@ -100,6 +100,7 @@ func (w *Waits) use(source string, probe Probe) {
 	w.probe = probe
 	w.late = counter{}
 	w.hostLate = counter{}
+	w.hostWaited = counter{}
 	w.behindHost = counter{}
 }
 
@@ -111,8 +112,10 @@ func (w *Waits) read(in *policy.CPUInput) {
 		return
 	}
 	totals := w.probe.Totals()
+	in.WaitsExact = w.source == FromBPF
 	in.Use.Late = w.late.rate(totals.Late, in.Now)
 	in.HostLate = w.hostLate.rate(totals.HostLate, in.Now)
+	in.HostWaited = w.hostWaited.rate(totals.HostWaited, in.Now)
 	in.BehindHost = w.behindHost.rate(totals.BehindHost, in.Now)
 	in.HostWeighable = in.HostLate > 0 && w.layout.CanWeighHost()
 }

@@ -64,6 +64,7 @@ func BenchmarkMechanisms(b *testing.B) {
 		agent{name: "the root's flag", byHand: flag(bestEffort)},
 		agent{name: "the pod's flag", byHand: flag(c.job.Child(".."))},
 		agent{name: "threads' policy", byHand: func() { setPolicy(b, c.job, "idle") }},
+		agent{name: "ebbd observing", toml: "mode = 'observe'"},
 		agent{name: "ebbd"},
 	))
 }

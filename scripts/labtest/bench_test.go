@@ -37,7 +37,9 @@ var beLabel = stringMap{"koordinator.sh/qosClass": "BE"}
 
 // use stops whichever agent runs, puts the tree back, and starts this one. It returns its unit.
 func (a agent) use(b *testing.B) string {
-	sh(b, "systemctl stop koordlet 2>/dev/null || true; systemctl stop ebbd; ebbd restore")
+	sh(b, "systemctl stop koordlet 2>/dev/null || true; systemctl stop ebbd")
+	// Without kubelet, only the undo record says which pods are batch.
+	sh(b, "! systemctl -q is-active kubelet || ebbd restore")
 	// koordlet undoes nothing when it stops.
 	require.NoError(b, bestEffort.Write("cpu.cfs_quota_us", "cpu.max", byVersion("-1", "max")))
 	widen(b, bestEffort)
@@ -59,6 +61,7 @@ func (a agent) use(b *testing.B) string {
 		sh(b, "systemctl start ebbd")
 		eventually(b, func(c *check) { assert.Equal(c, "bpf", status(c).Wait.Source) })
 		eventually(b, func(c *check) { assert.Equal(c, "bpf", status(c).Disks.Source) })
+		time.Sleep(slow(time.Second)) // for it to lift what it took its own start to call for
 	}
 	return "ebbd"
 }
