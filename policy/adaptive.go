@@ -23,6 +23,9 @@ const (
 	// The cap on demand starts and ends at different levels, so that a load near either does not toggle it.
 	crowdedPercent   = 85
 	uncrowdedPercent = 75
+
+	// A quota frees no whole CPU, and lengthens services' tail. So it answers only indirect waits that starve them.
+	unplacedIndirectFactor = 4
 )
 
 func (a *adaptive) step(in CPUInput, use CPUUse, rise Millicores, tolerated time.Duration, reasons *Reasons) target {
@@ -38,24 +41,24 @@ func (a *adaptive) step(in CPUInput, use CPUUse, rise Millicores, tolerated time
 			want.size/OneCPU, a.peak, headroomPercent)
 	}
 
-	// Services that are known not to wait have the node already, and a cap would only lengthen their tail. With
-	// placement it stands in for the last core, which cannot be taken from batch.
-	a.wait.observe(in, use.shared(), tolerated)
-	mayCap := a.wait.overdrawn() || !in.WaitsExact || in.Picker.placing()
-	a.crowded = (mayCap && demand*100 >= capacity*crowdedPercent) || (a.crowded && demand*100 >= capacity*uncrowdedPercent)
-	if a.crowded {
-		want.cap = capacity*crowdedPercent/100 - demand
-		want.bound = BoundDemand
-		reasons.Addf("Demand nears the whole node, so batch is capped at what is left of %d%% of it.", crowdedPercent)
-	}
-
 	// Weight for the host costs batch nothing, so it is tried before a restriction.
+	a.wait.observe(in, use.shared(), tolerated)
 	a.host.observe(in, use.shared()*100 >= capacity*crowdedPercent)
 	if a.wait.overdrawn() && a.host.raise(in) {
 		a.wait.forgive()
 	}
 	if factor := a.host.factor(); factor > 1 {
 		reasons.Addf("The host's services waited behind batch, so system.slice has %d times its weight.", factor)
+	}
+
+	// Services that are known not to wait have the node already, and a cap would only lengthen their tail. With
+	// placement it stands in for the last core, which cannot be taken from batch.
+	mayCap := a.wait.overdrawn() || !in.WaitsExact || in.Picker.placing()
+	a.crowded = (mayCap && demand*100 >= capacity*crowdedPercent) || (a.crowded && demand*100 >= capacity*uncrowdedPercent)
+	if a.crowded {
+		want.cap = capacity*crowdedPercent/100 - demand
+		want.bound = BoundDemand
+		reasons.Addf("Demand nears the whole node, so batch is capped at what is left of %d%% of it.", crowdedPercent)
 	}
 
 	if share := a.wait.sharePercent(in.Now); share < 100 {
@@ -100,16 +103,19 @@ func restrict(want target, sharePercent Millicores, picker *Picker, use CPUUse, 
 
 // WaitWatch is what a plan wants to hear of services' waits.
 type WaitWatch struct {
-	// Indirect counts a wait behind other services as late, while batch holds a CPU that the task could have used.
-	// Only a freed core ends those. A quota frees none, and makes the services' tail longer.
-	Indirect bool
+	// An indirect wait is one behind other services, while batch holds a CPU that the task could have used. It is late
+	// once it passes this many times the tolerated wait.
+	IndirectFactor int
 	// This much more waiting should wake the daemon ahead of its tick. Each is 0 if none would change the plan.
 	Late, BehindHost time.Duration
 }
 
 // Watch takes the reading that the plan was made from.
 func (plan *CPUPlan) Watch(in CPUInput) WaitWatch {
-	watch := WaitWatch{Indirect: in.Picker.placing(), Late: plan.adaptive.wait.alarmAfter(in.Now)}
+	watch := WaitWatch{IndirectFactor: 1, Late: plan.adaptive.wait.alarmAfter(in.Now)}
+	if !in.Picker.placing() {
+		watch.IndirectFactor = unplacedIndirectFactor
+	}
 	if plan.HostFactor > 1 {
 		watch.BehindHost = plan.adaptive.host.alarmAfter()
 	}

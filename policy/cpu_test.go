@@ -176,7 +176,7 @@ func TestARestrictionThatHelpsStays(t *testing.T) {
 	watch := s.plan.Watch(s.in)
 	assert.Positive(t, watch.Late)
 	assert.Zero(t, watch.BehindHost)
-	assert.False(t, watch.Indirect, "there is no core to free")
+	assert.Greater(t, watch.IndirectFactor, 1, "there is no core to free")
 
 	s.late = func(plan CPUPlan) Millicores { return max(0, plan.Budget-1100) / 2 }
 	s.run(tick, steady(0.3))

@@ -35,9 +35,17 @@ type bpfCpu struct {
 			Until uint64
 		}
 	}
-	BatchPod   uint64
-	BacklogNs  uint64
-	BacklogAt  uint64
+	BatchPod uint64
+	Direct   struct {
+		_  structs.HostLayout
+		Ns uint64
+		At uint64
+	}
+	WithIndirect struct {
+		_  structs.HostLayout
+		Ns uint64
+		At uint64
+	}
 	WaitedNs   uint64
 	IndirectNs uint64
 	Buckets    [12]uint64
@@ -60,24 +68,24 @@ type bpfThrottle struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	bpfMapAlarms            = "alarms"
-	bpfMapCpus              = "cpus"
-	bpfMapPods              = "pods"
-	bpfMapThrottles         = "throttles"
-	bpfProgOnSwitch         = "on_switch"
-	bpfVarBehindHostAlarmNs = "behind_host_alarm_ns"
-	bpfVarBehindHostNs      = "behind_host_ns"
-	bpfVarBesteffortRoot    = "besteffort_root"
-	bpfVarBurstableRoot     = "burstable_root"
-	bpfVarCpuCount          = "cpu_count"
-	bpfVarHostLateNs        = "host_late_ns"
-	bpfVarHostWaitedNs      = "host_waited_ns"
-	bpfVarIndirectIsLate    = "indirect_is_late"
-	bpfVarLateAlarmNs       = "late_alarm_ns"
-	bpfVarLateNs            = "late_ns"
-	bpfVarPodsRoot          = "pods_root"
-	bpfVarSystemSlice       = "system_slice"
-	bpfVarToleratedNs       = "tolerated_ns"
+	bpfMapAlarms                  = "alarms"
+	bpfMapCpus                    = "cpus"
+	bpfMapPods                    = "pods"
+	bpfMapThrottles               = "throttles"
+	bpfProgOnSwitch               = "on_switch"
+	bpfVarBehindHostAlarmNs       = "behind_host_alarm_ns"
+	bpfVarBehindHostNs            = "behind_host_ns"
+	bpfVarBesteffortRoot          = "besteffort_root"
+	bpfVarBurstableRoot           = "burstable_root"
+	bpfVarCpuCount                = "cpu_count"
+	bpfVarHostLateNs              = "host_late_ns"
+	bpfVarHostWaitedNs            = "host_waited_ns"
+	bpfVarLateAlarmNs             = "late_alarm_ns"
+	bpfVarLateNs                  = "late_ns"
+	bpfVarPodsRoot                = "pods_root"
+	bpfVarSystemSlice             = "system_slice"
+	bpfVarToleratedNs             = "tolerated_ns"
+	bpfVarToleratedWithIndirectNs = "tolerated_with_indirect_ns"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -139,19 +147,19 @@ type bpfMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
-	BehindHostAlarmNs *ebpf.VariableSpec `ebpf:"behind_host_alarm_ns"`
-	BehindHostNs      *ebpf.VariableSpec `ebpf:"behind_host_ns"`
-	BesteffortRoot    *ebpf.VariableSpec `ebpf:"besteffort_root"`
-	BurstableRoot     *ebpf.VariableSpec `ebpf:"burstable_root"`
-	CpuCount          *ebpf.VariableSpec `ebpf:"cpu_count"`
-	HostLateNs        *ebpf.VariableSpec `ebpf:"host_late_ns"`
-	HostWaitedNs      *ebpf.VariableSpec `ebpf:"host_waited_ns"`
-	IndirectIsLate    *ebpf.VariableSpec `ebpf:"indirect_is_late"`
-	LateAlarmNs       *ebpf.VariableSpec `ebpf:"late_alarm_ns"`
-	LateNs            *ebpf.VariableSpec `ebpf:"late_ns"`
-	PodsRoot          *ebpf.VariableSpec `ebpf:"pods_root"`
-	SystemSlice       *ebpf.VariableSpec `ebpf:"system_slice"`
-	ToleratedNs       *ebpf.VariableSpec `ebpf:"tolerated_ns"`
+	BehindHostAlarmNs       *ebpf.VariableSpec `ebpf:"behind_host_alarm_ns"`
+	BehindHostNs            *ebpf.VariableSpec `ebpf:"behind_host_ns"`
+	BesteffortRoot          *ebpf.VariableSpec `ebpf:"besteffort_root"`
+	BurstableRoot           *ebpf.VariableSpec `ebpf:"burstable_root"`
+	CpuCount                *ebpf.VariableSpec `ebpf:"cpu_count"`
+	HostLateNs              *ebpf.VariableSpec `ebpf:"host_late_ns"`
+	HostWaitedNs            *ebpf.VariableSpec `ebpf:"host_waited_ns"`
+	LateAlarmNs             *ebpf.VariableSpec `ebpf:"late_alarm_ns"`
+	LateNs                  *ebpf.VariableSpec `ebpf:"late_ns"`
+	PodsRoot                *ebpf.VariableSpec `ebpf:"pods_root"`
+	SystemSlice             *ebpf.VariableSpec `ebpf:"system_slice"`
+	ToleratedNs             *ebpf.VariableSpec `ebpf:"tolerated_ns"`
+	ToleratedWithIndirectNs *ebpf.VariableSpec `ebpf:"tolerated_with_indirect_ns"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -193,19 +201,19 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
-	BehindHostAlarmNs *ebpf.Variable `ebpf:"behind_host_alarm_ns"`
-	BehindHostNs      *ebpf.Variable `ebpf:"behind_host_ns"`
-	BesteffortRoot    *ebpf.Variable `ebpf:"besteffort_root"`
-	BurstableRoot     *ebpf.Variable `ebpf:"burstable_root"`
-	CpuCount          *ebpf.Variable `ebpf:"cpu_count"`
-	HostLateNs        *ebpf.Variable `ebpf:"host_late_ns"`
-	HostWaitedNs      *ebpf.Variable `ebpf:"host_waited_ns"`
-	IndirectIsLate    *ebpf.Variable `ebpf:"indirect_is_late"`
-	LateAlarmNs       *ebpf.Variable `ebpf:"late_alarm_ns"`
-	LateNs            *ebpf.Variable `ebpf:"late_ns"`
-	PodsRoot          *ebpf.Variable `ebpf:"pods_root"`
-	SystemSlice       *ebpf.Variable `ebpf:"system_slice"`
-	ToleratedNs       *ebpf.Variable `ebpf:"tolerated_ns"`
+	BehindHostAlarmNs       *ebpf.Variable `ebpf:"behind_host_alarm_ns"`
+	BehindHostNs            *ebpf.Variable `ebpf:"behind_host_ns"`
+	BesteffortRoot          *ebpf.Variable `ebpf:"besteffort_root"`
+	BurstableRoot           *ebpf.Variable `ebpf:"burstable_root"`
+	CpuCount                *ebpf.Variable `ebpf:"cpu_count"`
+	HostLateNs              *ebpf.Variable `ebpf:"host_late_ns"`
+	HostWaitedNs            *ebpf.Variable `ebpf:"host_waited_ns"`
+	LateAlarmNs             *ebpf.Variable `ebpf:"late_alarm_ns"`
+	LateNs                  *ebpf.Variable `ebpf:"late_ns"`
+	PodsRoot                *ebpf.Variable `ebpf:"pods_root"`
+	SystemSlice             *ebpf.Variable `ebpf:"system_slice"`
+	ToleratedNs             *ebpf.Variable `ebpf:"tolerated_ns"`
+	ToleratedWithIndirectNs *ebpf.Variable `ebpf:"tolerated_with_indirect_ns"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.

@@ -38,8 +38,7 @@ struct task_struct {
 // Set by the daemon.
 volatile __u64 system_slice; // its cgroup id
 volatile __u32 cpu_count;
-volatile __u64 tolerated_ns;
-volatile _Bool indirect_is_late;
+volatile __u64 tolerated_ns, tolerated_with_indirect_ns;
 volatile __u64 late_alarm_ns, behind_host_alarm_ns; // the totals at which to wake the daemon; 0 for never
 
 // Such waits are rare, so one counter for all CPUs is cheap.
@@ -61,10 +60,15 @@ struct holder {
 	struct run runs[RUNS]; // a ring of its latest unbroken runs
 };
 
+// The recent waits on a CPU, and when the last of them ended.
+struct backlog {
+	__u64 ns, at;
+};
+
 struct cpu {
 	struct holder batch, host;
 	__u64 batch_pod;
-	__u64 backlog_ns, backlog_at; // the recent waits, and when the last of them ended
+	struct backlog direct, with_indirect;
 	__u64 waited_ns, indirect_ns;
 	__u64 buckets[BUCKETS]; // waits below 64 us, 128 us and so on; the last has no bound
 };
@@ -186,13 +190,13 @@ __noinline __u32 spare_cpu(__u64 mask)
 }
 
 // A starved service waits for one short time slice after another, so waits that follow closely add up.
-static __always_inline int is_late(struct cpu *cpu, __u64 from, __u64 now, __u64 waited)
+static __always_inline int is_late(struct backlog *backlog, __u64 tolerated, __u64 from, __u64 now, __u64 waited)
 {
-	__u64 backlog = MIN(cpu->backlog_ns, tolerated_ns), pause = from - MIN(from, cpu->backlog_at);
+	__u64 left = MIN(backlog->ns, tolerated), pause = from - MIN(from, backlog->at);
 
-	cpu->backlog_ns = backlog - MIN(backlog, pause / BACKLOG_FADE) + waited;
-	cpu->backlog_at = now;
-	return cpu->backlog_ns > tolerated_ns;
+	backlog->ns = left - MIN(left, pause / BACKLOG_FADE) + waited;
+	backlog->at = now;
+	return backlog->ns > tolerated;
 }
 
 static __always_inline void count(struct cpu *cpu, struct pod *victim, __u64 culprit_id, __u64 waited)
@@ -281,12 +285,15 @@ int on_switch(__u64 *args)
 	if (!waited)
 		return 0;
 	count(cpu, pod, culprit, waited);
-	if (!indirect_is_late)
-		waited = direct;
-	if (!waited || !is_late(cpu, from, now, waited))
-		return 0;
-	if (host)
-		__sync_fetch_and_add(&host_late_ns, waited);
-	add_with_alarm(&late_ns, &late_alarm_ns, waited);
+
+	__u64 late = 0;
+
+	if (direct && is_late(&cpu->direct, tolerated_ns, from, now, direct))
+		late = direct;
+	if (is_late(&cpu->with_indirect, tolerated_with_indirect_ns, from, now, waited))
+		late = waited;
+	if (host && late)
+		__sync_fetch_and_add(&host_late_ns, late);
+	add_with_alarm(&late_ns, &late_alarm_ns, late);
 	return 0;
 }

@@ -128,8 +128,8 @@ func (p *Probe) Totals() Totals {
 
 // Terms say which waits are late, and when to raise an alarm.
 type Terms struct {
-	Tolerated      time.Duration
-	IndirectIsLate bool
+	// The second is for a wait together with its indirect part.
+	Tolerated, ToleratedWithIndirect time.Duration
 	// The values of Late and BehindHost at which to raise it; 0 means never.
 	LateAlarm, BehindHostAlarm time.Duration
 }
@@ -137,7 +137,7 @@ type Terms struct {
 // Arm sets the terms.
 func (p *Probe) Arm(terms Terms) {
 	_ = p.objects.ToleratedNs.Set(uint64(terms.Tolerated)) // fails only for a wrong size
-	_ = p.objects.IndirectIsLate.Set(terms.IndirectIsLate)
+	_ = p.objects.ToleratedWithIndirectNs.Set(uint64(terms.ToleratedWithIndirect))
 	_ = p.objects.LateAlarmNs.Set(uint64(terms.LateAlarm))
 	_ = p.objects.BehindHostAlarmNs.Set(uint64(terms.BehindHostAlarm))
 }

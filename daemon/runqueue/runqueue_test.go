@@ -63,12 +63,9 @@ func TestAPodKeepsItsCountersUntilItIsForgotten(t *testing.T) {
 
 func TestArmAndTotalsShareMemoryWithTheProgram(t *testing.T) {
 	probe := start(t)
-	probe.Arm(Terms{Tolerated: 1, IndirectIsLate: true, LateAlarm: 2, BehindHostAlarm: 3})
+	probe.Arm(Terms{Tolerated: 1, ToleratedWithIndirect: 4, LateAlarm: 2, BehindHostAlarm: 3})
 	objects := &probe.objects
-	var indirectIsLate bool
-	require.NoError(t, objects.IndirectIsLate.Get(&indirectIsLate))
-	assert.True(t, indirectIsLate)
-	for i, variable := range []*ebpf.Variable{objects.ToleratedNs, objects.LateAlarmNs, objects.BehindHostAlarmNs} {
+	for i, variable := range []*ebpf.Variable{objects.ToleratedNs, objects.LateAlarmNs, objects.BehindHostAlarmNs, objects.ToleratedWithIndirectNs} {
 		var nanos uint64
 		require.NoError(t, variable.Get(&nanos))
 		assert.EqualValues(t, i+1, nanos)

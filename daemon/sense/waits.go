@@ -122,7 +122,7 @@ func (w *Waits) read(in *policy.CPUInput) {
 
 // Arm tells the probe what the plan wants to hear of.
 func (w *Waits) Arm(running bool, tolerated time.Duration, watch policy.WaitWatch) {
-	terms := runqueue.Terms{Tolerated: tolerated, IndirectIsLate: watch.Indirect}
+	terms := runqueue.Terms{Tolerated: tolerated, ToleratedWithIndirect: tolerated * time.Duration(watch.IndirectFactor)}
 	if watch.Late > 0 {
 		terms.LateAlarm = w.late.total + watch.Late
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ebbd/ebbd/policy"
 	"github.com/ebbd/ebbd/scripts/standin"
 )
 
@@ -119,4 +120,26 @@ func TestAWaitBehindAServiceCountsWhileBatchHoldsASpareCPU(t *testing.T) {
 	runIn(t, pods["job"].container("main"), "exec taskset -c 1 workload burn 1")
 	runIn(t, pods["web"].container("main"), "exec workload serve 4 3000 0.2 0 600")
 	eventually(t, func(c *check) { assert.Greater(c, status(c).Wait.Histogram.Indirect, 50*time.Millisecond) })
+}
+
+// At equal weights the kernel finds the node balanced with the service's threads on one CPU, and batch's on the other.
+func TestAServiceThatIsStarvedOnOneCPUGetsTheOther(t *testing.T) {
+	if cpus > 2 {
+		t.Skip("needs a node that batch fills")
+	}
+	begin(t, "")
+	pods := startAll(t, simplePod("job", batch(2000, "64Mi"), "pause"), service("web", "pause").withRequest("2m"))
+	runIn(t, pods["web"].container("main"), "exec taskset -c 0 workload burn 2")
+	runIn(t, pods["job"].container("main"), "exec taskset -c 1 workload burn 2")
+	within(t, slow(time.Minute), func(c *check) {
+		assert.Greater(c, standin.Millicores(time.Second, pods["job"].cgroup())[0], int64(800))
+		assert.Equal(c, policy.BoundNothing, status(c).CPU.Bound)
+	})
+
+	for _, pid := range pods["web"].container("main").Processes() {
+		sh(t, "taskset --all-tasks --pid --cpu-list 0,1 %v", pid)
+	}
+	within(t, slow(8*time.Second), func(c *check) {
+		assert.Less(c, standin.Millicores(time.Second, pods["job"].cgroup())[0], int64(400))
+	})
 }
