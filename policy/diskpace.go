@@ -18,7 +18,7 @@ const (
 
 // parts is the size of a workload's write requests while they are paced.
 type parts struct {
-	huge        bool  // it has made a huge write. Once they are spread out, their size no longer shows
+	huge        bool  // its disk has had a huge write from batch. Once they are spread out, their size no longer shows
 	recentBytes int64 // it falls slowly: a cap made for small parts would let too much through once they grow again
 	bytes       int64 // it follows only real changes, since each one is a new cap; 0 for no pacing
 }
