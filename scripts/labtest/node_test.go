@@ -234,7 +234,8 @@ func hostBurner(t testing.TB, threads int) (stop func()) {
 
 // hostService returns the cgroup of a new, idle service in system.slice.
 func hostService(t testing.TB) standin.Cgroup {
-	sh(t, "systemd-run -q --collect -u host-service -p Delegate=yes workload pause")
+	// With the usual type, the command can return before the unit's process is in all of its cgroups.
+	sh(t, "systemd-run -q --collect -u host-service -p Type=exec -p Delegate=yes workload pause")
 	group := standin.Cgroup{Mounts: podsRoot.Mounts, Path: "/system.slice/host-service.service"}
 	// On v1 systemd manages neither cpuset nor a cpuacct that is mounted by itself.
 	group.Mounts.Dirs[2] = group.Mounts.Dirs[0]
