@@ -78,7 +78,7 @@ func (m *managing) noteDisks(old *policy.DisksPlan) {
 const quietBatch policy.Millicores = 50
 
 func (m *managing) tickPeriod() time.Duration {
-	alarmed := m.d.config.CPU.Suppress == policy.SuppressAdaptive && m.waitMeter.Source() == sense.FromBPF
+	alarmed := m.d.config.CPU.Suppress == policy.SuppressAdaptive && m.snapshot.CPU.WaitsExact
 	nothingToAdjust := m.plan.CPU.Bound == policy.BoundNothing || m.plan.CPU.Use.Batch < quietBatch
 	switch {
 	case !m.table.Suppressible():

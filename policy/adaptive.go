@@ -43,9 +43,8 @@ func (a *adaptive) step(in CPUInput, use CPUUse, rise Millicores, tolerated time
 
 	// Weight for the host costs batch nothing, so it is tried before a restriction.
 	a.wait.observe(in, use.shared(), tolerated)
-	a.host.observe(in, use.shared()*100 >= capacity*crowdedPercent)
-	if a.wait.overdrawn() && a.host.raise(in) {
-		a.wait.forgive()
+	if a.host.step(in, a.wait.debt.full(), use.shared()*100 >= capacity*crowdedPercent) {
+		a.wait.debt.empty()
 	}
 	if factor := a.host.factor(); factor > 1 {
 		reasons.Addf("The host's services waited behind batch, so system.slice has %d times its weight.", factor)
@@ -53,7 +52,7 @@ func (a *adaptive) step(in CPUInput, use CPUUse, rise Millicores, tolerated time
 
 	// Services that are known not to wait have the node already, and a cap would only lengthen their tail. With
 	// placement it stands in for the last core, which cannot be taken from batch.
-	mayCap := a.wait.overdrawn() || !in.WaitsExact || in.Picker.placing()
+	mayCap := a.wait.debt.full() || !in.WaitsExact || in.Picker.placing()
 	a.crowded = (mayCap && demand*100 >= capacity*crowdedPercent) || (a.crowded && demand*100 >= capacity*uncrowdedPercent)
 	if a.crowded {
 		want.cap = capacity*crowdedPercent/100 - demand
@@ -117,7 +116,7 @@ func (plan *CPUPlan) Watch(in CPUInput) WaitWatch {
 		watch.IndirectFactor = unplacedIndirectFactor
 	}
 	if plan.HostFactor > 1 {
-		watch.BehindHost = plan.adaptive.host.alarmAfter()
+		watch.BehindHost = plan.adaptive.host.expense.alarmAfter()
 	}
 	return watch
 }

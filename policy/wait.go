@@ -6,9 +6,9 @@ import "time"
 // reduce the wait is taken back.
 type waitLimiter struct {
 	ladder
-	allowance Millicores    // the rate of late waiting that is put up with
-	debt      time.Duration // late waiting beyond the allowance, as in a leaky bucket
-	onset     observation   // since the debt was last zero
+	allowance Millicores  // the rate of late waiting that is put up with
+	debt      bucket      // late waiting beyond that
+	onset     observation // since the debt was last zero
 
 	trial  observation // since the last step
 	trying bool
@@ -37,28 +37,22 @@ const (
 	minRest     = 10 * time.Second
 )
 
-func (w *waitLimiter) burst() time.Duration { return w.allowance.Over(lateBurst) }
-
-func (w *waitLimiter) overdrawn() bool { return w.debt >= w.burst() }
-
-func (w *waitLimiter) forgive() { w.debt = 0 }
-
 func (w *waitLimiter) alarmAfter(now time.Duration) time.Duration {
-	if w.trying || w.steps == maxSteps || now < w.restUntil || w.overdrawn() {
+	if w.trying || w.steps == maxSteps || now < w.restUntil || w.debt.full() {
 		return 0
 	}
-	return w.burst() - w.debt + w.burst()/10
+	return w.debt.alarmAfter()
 }
 
 func (w *waitLimiter) observe(in CPUInput, used Millicores, tolerated time.Duration) {
 	w.allowance = max(1, RateOf(max(used, OneCPU).Over(lateWaits*tolerated), time.Second))
-	if w.debt == 0 || in.Now-w.onset.since > trialLength {
+	if w.debt.level == 0 || in.Now-w.onset.since > trialLength {
 		w.onset = observation{since: in.Now - in.Elapsed}
 	}
 	late := in.Use.Late.Over(in.Elapsed)
 	w.onset.late += late
 	w.trial.late += late
-	w.debt = min(max(0, w.debt+late-w.allowance.Over(in.Elapsed)), w.burst())
+	w.debt.fill(in.Use.Late, w.allowance, in.Elapsed, w.allowance.Over(lateBurst))
 }
 
 // sharePercent returns how much of the idle CPU batch may have.
@@ -66,7 +60,7 @@ func (w *waitLimiter) sharePercent(now time.Duration) Millicores {
 	switch {
 	case w.trying:
 		w.judge(now)
-	case w.overdrawn():
+	case w.debt.full():
 		w.tighten(now)
 	default:
 		w.ease(now)
@@ -92,7 +86,7 @@ func (w *waitLimiter) judge(now time.Duration) {
 		return
 	}
 	w.trying = false
-	w.forgive()
+	w.debt.empty()
 	after := w.trial.rate(now)
 	if after <= w.allowance || after <= w.before*9/10 {
 		w.rest = 0

@@ -38,7 +38,7 @@ func (n *Node) SystemSlice() Group { return Group{node: n, path: n.system.path} 
 func (n *Node) Root() Group { return Group{node: n, path: "/"} }
 
 func (n *Node) tierGroup(t tier) Group {
-	root := Group{node: n, path: "/"}.child("kubepods")
+	root := n.Root().child("kubepods")
 	if t == guaranteed {
 		return root
 	}
