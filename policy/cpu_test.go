@@ -233,6 +233,15 @@ func TestARaisedWeightGrowsUntilShortWaitsEndToo(t *testing.T) {
 	assert.Equal(t, 16, s.plan.HostFactor)
 }
 
+func TestTheHostsWeightRisesByOneStepAtATime(t *testing.T) {
+	s := starvedHost(t)
+	s.in.HostWaited = 400
+	for _, factor := range []int{4, 16, 64, 64} {
+		s.run(tick, steady(0.3))
+		assert.Equal(t, factor, s.plan.HostFactor)
+	}
+}
+
 func TestTheHostsWeightIsNeverAtOthersExpense(t *testing.T) {
 	s := starvedHost(t)
 	s.run(time.Second, steady(0.3))
@@ -294,6 +303,16 @@ func TestARestrictionThatDoesNotHelpIsLifted(t *testing.T) {
 	restricted := s.ticksWhere(10*time.Minute, func() bool { return s.plan.Budget < 2*OneCPU })
 	assert.Positive(t, restricted)
 	assert.Less(t, restricted, 6000/50)
+}
+
+func TestARestEndsWhenWaitsAreMeasuredAnotherWay(t *testing.T) {
+	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
+	s.late = func(CPUPlan) Millicores { return 300 }
+	s.run(5*time.Second, steady(0.3))
+	require.Equal(t, BoundNothing, s.plan.Bound, "the trial should have failed")
+	s.in.WaitsExact = false
+	s.run(tick, steady(0.3))
+	assert.Equal(t, BoundWait, s.plan.Bound)
 }
 
 func TestAHoldKeepsBatchAtItsFloor(t *testing.T) {

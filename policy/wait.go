@@ -16,6 +16,7 @@ type waitLimiter struct {
 
 	restUntil, rest time.Duration // after a failed trial
 	futile          Millicores    // the rate of late waiting that the failed trial could not reduce
+	exact           bool          // how that rate was measured
 }
 
 type observation struct{ since, late time.Duration }
@@ -45,6 +46,11 @@ func (w *waitLimiter) alarmAfter(now time.Duration) time.Duration {
 }
 
 func (w *waitLimiter) observe(in CPUInput, used Millicores, tolerated time.Duration) {
+	// Pressure and BPF give rates that cannot be compared.
+	if w.exact != in.WaitsExact {
+		w.exact = in.WaitsExact
+		w.restUntil = 0
+	}
 	w.allowance = max(1, RateOf(max(used, OneCPU).Over(lateWaits*tolerated), time.Second))
 	if w.debt.level == 0 || in.Now-w.onset.since > trialLength {
 		w.onset = observation{since: in.Now - in.Elapsed}

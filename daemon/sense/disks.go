@@ -36,9 +36,10 @@ type diskReader struct {
 	cappable bool
 	lacks    string
 
-	reading policy.DisksInput
-	byID    map[uint64]*subject
-	users   subjects // the suppressed workloads that have used a disk lately
+	reading      policy.DisksInput
+	byID         map[uint64]*subject
+	identifiedAt time.Duration // when that was last filled
+	users        subjects      // the suppressed workloads that have used a disk lately
 }
 
 // DiskRecord is what a workload has done on all disks together.
@@ -179,7 +180,8 @@ func (r *DiskRecord) add(count blockio.Count) {
 // diskSubject looks for ids only when it meets a new one. On v1 a pod's I/O cgroup can be made late, or anew.
 func (s *Sensor) diskSubject(id uint64) *subject {
 	d := &s.disks
-	if id != 0 && d.byID[id] == nil {
+	if id != 0 && d.byID[id] == nil && d.identifiedAt != d.reading.Now {
+		d.identifiedAt = d.reading.Now
 		for _, each := range s.subjects {
 			d.identify(each)
 		}

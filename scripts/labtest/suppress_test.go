@@ -164,9 +164,7 @@ func TestAdaptiveRestrictsOnlyWhenNeeded(t *testing.T) {
 	}
 	eventually(t, free)
 	for _, settings := range []string{"", "cpu.bpf = false"} {
-		// A new process, since a rest after the last spike's trial would hold up this one's.
-		writeConfig(t, settings)
-		sh(t, "systemctl stop ebbd; systemctl start ebbd")
+		reload(t, settings)
 		stop := hostBurner(t, cpus)
 		eventually(t, func(c *check) {
 			assert.Less(c, standin.Millicores(time.Second, burner.cgroup())[0], int64(400), settings)
