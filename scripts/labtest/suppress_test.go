@@ -172,7 +172,7 @@ func TestAdaptiveRestrictsOnlyWhenNeeded(t *testing.T) {
 			assertStockRoot(c)
 		})
 		stop()
-		eventually(t, free)
+		within(t, 3*time.Minute, free) // spikes in a row make a restriction stay for up to two
 	}
 }
 
