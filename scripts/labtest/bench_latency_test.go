@@ -42,14 +42,20 @@ var loads = []load{
 
 const alone = "alone"
 
+var noBatch = agent{name: alone, byHand: func() {}}
+
+func chosenLoads() []load {
+	return slices.DeleteFunc(slices.Clone(loads), func(l load) bool { return !regexp.MustCompile(os.Getenv("LOADS")).MatchString(l.name) })
+}
+
 func BenchmarkLatency(b *testing.B) {
 	c := newContest(b)
-	agents := chosen(b, noAgent, agent{name: "ebbd"},
+	agents := chosen(b, noBatch, noAgent, agent{name: "ebbd"},
 		agent{name: "koordlet cfsQuota", koordletMode: "cfsQuota"}, agent{name: "koordlet cpuset", koordletMode: "cpuset"})
 	if emulated {
 		c.stopKubernetes()
 	}
-	require.NoError(b, os.WriteFile("/root/latency.svg", []byte(c.run(agents)), 0o644))
+	require.NoError(b, os.WriteFile("/root/latency.svg", []byte(c.run(agents).draw(chosenLoads(), agents)), 0o644))
 }
 
 // BenchmarkMechanisms holds batch by one mechanism at a time.
@@ -60,6 +66,7 @@ func BenchmarkMechanisms(b *testing.B) {
 		return func() { require.NoError(b, group.Write("cpu.idle", "cpu.idle", "1")) }
 	}
 	c.run(chosen(b,
+		noBatch,
 		noAgent,
 		agent{name: "the root's flag", byHand: flag(bestEffort)},
 		agent{name: "the pod's flag", byHand: flag(c.job.Child(".."))},
@@ -120,11 +127,9 @@ func (c *contest) startPaused(script string) (group int) {
 // stopKubernetes is needed where it would undo a mechanism, or would itself fill an emulated machine.
 func (c *contest) stopKubernetes() { sh(c, "systemctl stop kubelet kube-apiserver etcd") }
 
-// run interleaves the agents, so that the machine's own drift falls on all of them alike. It prints the table, and
-// returns the picture.
-func (c *contest) run(agents []agent) string {
-	agents = append([]agent{{name: alone, byHand: func() {}}}, agents...)
-	wanted := slices.DeleteFunc(slices.Clone(loads), func(l load) bool { return !regexp.MustCompile(os.Getenv("LOADS")).MatchString(l.name) })
+// run interleaves the agents, so that the machine's own drift falls on all of them alike. It prints the table.
+func (c *contest) run(agents []agent) results {
+	wanted := chosenLoads()
 	all := results{}
 	for range setting("REPEATS", 10) {
 		// In a fixed order, a periodic job of the machine's would hit the same trial each time.
@@ -140,7 +145,7 @@ func (c *contest) run(agents []agent) string {
 	}
 	fmt.Printf("Linux %s\n", sh(c, "uname -r"))
 	all.print(wanted, agents)
-	return all.draw(wanted, agents)
+	return all
 }
 
 func (c *contest) trial(l load, a agent) (t trial) {

@@ -80,7 +80,8 @@ func chosen(b *testing.B, agents ...agent) []agent {
 	b.Cleanup(func() { noAgent.use(b) })
 	_, err := os.Stat("/usr/local/bin/koordlet")
 	return slices.DeleteFunc(agents, func(a agent) bool {
-		return (a.koordletMode != "" && err != nil) || !regexp.MustCompile(os.Getenv("AGENTS")).MatchString(a.name)
+		asked := a.name == alone || regexp.MustCompile(os.Getenv("AGENTS")).MatchString(a.name)
+		return !asked || (a.koordletMode != "" && err != nil)
 	})
 }
 
