@@ -50,6 +50,7 @@ type Client struct {
 	endpoints    Endpoints
 	dial         Dial
 	loginTimeout time.Duration
+	podsTimeout  time.Duration // for kubelet's list
 
 	mutex   sync.Mutex // never held across I/O, so that nobody waits beyond their context
 	session *session
@@ -68,7 +69,7 @@ func NewClientThrough(dial Dial, endpoints Endpoints) *Client {
 		}
 		dial = dialer.DialContext
 	}
-	return &Client{endpoints: endpoints, dial: dial, loginTimeout: loginTimeout}
+	return &Client{endpoints: endpoints, dial: dial, loginTimeout: loginTimeout, podsTimeout: requestTimeout}
 }
 
 // HasAPI reports whether there is an API server to talk to.

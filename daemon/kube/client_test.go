@@ -179,7 +179,10 @@ func TestBadRepliesAreRefused(t *testing.T) {
 		{want: "more than 100000", handler: endless(`{"items":[{"spec":{"containers":[`+containers+`]}}`, " ")},
 		{want: "302", handler: http.RedirectHandler("/elsewhere", http.StatusFound).ServeHTTP},
 	} {
-		pods, err := newRig(t, "{}", test.handler).KubeletPods(t.Context(), config.Batch{})
+		r := newRig(t, "{}", test.handler)
+		require.Equal(t, 10*time.Second, r.podsTimeout)
+		r.podsTimeout = 5 * time.Minute // the race detector on a busy machine needs more than that for 20 MiB
+		pods, err := r.KubeletPods(t.Context(), config.Batch{})
 		require.ErrorContains(t, err, test.want)
 		assert.Nil(t, pods)
 	}
