@@ -4,6 +4,7 @@ package labtest
 
 import (
 	"context"
+	"log"
 	"slices"
 	"strings"
 	"testing"
@@ -206,13 +207,27 @@ func remove(t require.TestingT, p *pod) {
 }
 
 func removeAllPods(t testing.TB) {
+	query, pause := "?gracePeriodSeconds=1", 200*time.Millisecond
+	if emulated { // more at once would leave the runtime short of CPU
+		query, pause = query+"&limit=2", time.Second
+	}
 	sh(t, "rm -f /etc/kubernetes/manifests/*.json")
+	unwedge := time.AfterFunc(2*time.Minute, unwedgeContainerd)
+	defer unwedge.Stop()
 	within(t, slow(3*time.Minute), func(c *check) {
-		require.NoError(c, admin.Send(background, "DELETE", podsPath+"?gracePeriodSeconds=1", "", nil, nil))
-		time.Sleep(200 * time.Millisecond)
+		require.NoError(c, admin.Send(background, "DELETE", podsPath+query, "", nil, nil))
+		time.Sleep(pause)
 		assert.Empty(c, get[struct{ Items []struct{} }](c, podsPath).Items)
 		assert.Empty(c, podGroups())
 	})
+}
+
+// If crun takes over 10 s to delete a container, containerd tries again for ever: it does not know crun's error for one
+// that has gone. The pod then stays, with or without ebbd.
+func unwedgeContainerd() {
+	output, err := try(`ctr -n k8s.io tasks ls | awk '$3 == "STOPPED" { print $1 }' | xargs -r ctr -n k8s.io tasks delete || true
+		systemctl restart containerd`)
+	log.Println("pods are slow to go, so containerd was restarted:", output, err)
 }
 
 func (m manifest) withRequest(cpu string) manifest {
