@@ -24,8 +24,9 @@ const (
 	crowdedPercent   = 85
 	uncrowdedPercent = 75
 
-	// A quota frees no whole CPU, and lengthens services' tail. So it answers only indirect waits that starve them.
-	unplacedIndirectFactor = 4
+	// A quota frees no whole CPU, and lengthens services' tail. So it answers only indirect waits that starve them:
+	// by default, for as long as one of its periods.
+	unplacedIndirectFactor = 20
 )
 
 func (a *adaptive) step(in CPUInput, use CPUUse, rise Millicores, tolerated time.Duration, reasons *Reasons) target {

@@ -176,7 +176,7 @@ func TestARestrictionThatHelpsStays(t *testing.T) {
 	watch := s.plan.Watch(s.in)
 	assert.Positive(t, watch.Late)
 	assert.Zero(t, watch.BehindHost)
-	assert.Greater(t, watch.IndirectFactor, 1, "there is no core to free")
+	assert.Equal(t, 100*time.Millisecond, time.Duration(watch.IndirectFactor)*defaults.ToleratedWait, "only a quota can answer")
 
 	s.late = func(plan CPUPlan) Millicores { return max(0, plan.Budget-1100) / 2 }
 	s.run(tick, steady(0.3))
