@@ -32,11 +32,11 @@ func (h *hostWeight) factor() int { return HostFactors()[h.steps] }
 // step moves the weight by at most one step up. It reports whether that answers the late waits, given that there are
 // too many. A full node ends the weight too, because a task that is starved outright reports its wait only afterwards.
 func (h *hostWeight) step(in CPUInput, tooLate, nodeIsFull bool) (answered bool) {
-	h.need.fill(in.HostWaited, hostAllowance, in.Elapsed, hostBurst)
-	h.expense.fill(in.BehindHost, hostAllowance, in.Elapsed, hostBurst)
 	if h.steps == 0 {
-		h.need.empty()
-		h.expense.empty()
+		h.need, h.expense = bucket{size: hostBurst}, bucket{size: hostBurst}
+	} else {
+		h.need.fill(in.HostWaited, hostAllowance, in.Elapsed, hostBurst)
+		h.expense.fill(in.BehindHost, hostAllowance, in.Elapsed, hostBurst)
 	}
 	hostIsLate := tooLate && in.HostWeighable && 2*in.HostLate > in.Use.Late
 

@@ -6,6 +6,8 @@ import "time"
 // reduce the wait is taken back.
 type waitLimiter struct {
 	ladder
+	exact bool // how the rates below were measured
+
 	allowance Millicores  // the rate of late waiting that is put up with
 	debt      bucket      // late waiting beyond that
 	onset     observation // since the debt was last zero
@@ -16,7 +18,6 @@ type waitLimiter struct {
 
 	restUntil, rest time.Duration // after a failed trial
 	futile          Millicores    // the rate of late waiting that the failed trial could not reduce
-	exact           bool          // how that rate was measured
 }
 
 type observation struct{ since, late time.Duration }
@@ -48,8 +49,7 @@ func (w *waitLimiter) alarmAfter(now time.Duration) time.Duration {
 func (w *waitLimiter) observe(in CPUInput, used Millicores, tolerated time.Duration) {
 	// Pressure and BPF give rates that cannot be compared.
 	if w.exact != in.WaitsExact {
-		w.exact = in.WaitsExact
-		w.restUntil = 0
+		*w = waitLimiter{ladder: w.ladder, exact: in.WaitsExact}
 	}
 	w.allowance = max(1, RateOf(max(used, OneCPU).Over(lateWaits*tolerated), time.Second))
 	if w.debt.level == 0 || in.Now-w.onset.since > trialLength {
