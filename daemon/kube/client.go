@@ -47,10 +47,10 @@ type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Client may be used by any goroutine. It reads the kubeconfig when first needed, and again as credentials expire.
 type Client struct {
-	endpoints    Endpoints
-	dial         Dial
-	loginTimeout time.Duration
-	podsTimeout  time.Duration // for kubelet's list
+	endpoints      Endpoints
+	dial           Dial
+	loginTimeout   time.Duration
+	requestTimeout time.Duration
 
 	mutex   sync.Mutex // never held across I/O, so that nobody waits beyond their context
 	session *session
@@ -69,7 +69,7 @@ func NewClientThrough(dial Dial, endpoints Endpoints) *Client {
 		}
 		dial = dialer.DialContext
 	}
-	return &Client{endpoints: endpoints, dial: dial, loginTimeout: loginTimeout, podsTimeout: requestTimeout}
+	return &Client{endpoints: endpoints, dial: dial, loginTimeout: loginTimeout, requestTimeout: requestTimeout}
 }
 
 // HasAPI reports whether there is an API server to talk to.
@@ -92,7 +92,7 @@ func (c *Client) Close() {
 
 // Send makes one request to the API server, and decodes the reply into result unless that is nil.
 func (c *Client) Send(ctx context.Context, method, path, contentType string, body, result any) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.requestTimeout)
 	defer cancel()
 	reply, err := c.open(ctx, method, path, contentType, body)
 	if err != nil {

@@ -180,8 +180,8 @@ func TestBadRepliesAreRefused(t *testing.T) {
 		{want: "302", handler: http.RedirectHandler("/elsewhere", http.StatusFound).ServeHTTP},
 	} {
 		r := newRig(t, "{}", test.handler)
-		require.Equal(t, 10*time.Second, r.podsTimeout)
-		r.podsTimeout = 5 * time.Minute // the race detector on a busy machine needs more than that for 20 MiB
+		require.Equal(t, 10*time.Second, r.requestTimeout)
+		r.requestTimeout = 5 * time.Minute // the race detector on a busy machine needs more than that for 20 MiB
 		pods, err := r.KubeletPods(t.Context(), config.Batch{})
 		require.ErrorContains(t, err, test.want)
 		assert.Nil(t, pods)

@@ -62,7 +62,7 @@ func (f *feed[O, P, T]) run(ctx context.Context) error {
 }
 
 func (f *feed[O, P, T]) list(ctx context.Context, path string) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, f.client.requestTimeout)
 	defer cancel()
 	// Version 0 is served from the API server's cache, and costs etcd nothing.
 	reply, err := f.client.open(ctx, http.MethodGet, path+"&resourceVersion=0", "", nil)
@@ -81,7 +81,7 @@ func (f *feed[O, P, T]) list(ctx context.Context, path string) error {
 
 func (f *feed[O, P, T]) watch(ctx context.Context, path string) error {
 	seconds := 300 + rand.N(300)
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+f.client.requestTimeout)
 	defer cancel()
 	path += fmt.Sprintf("&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", seconds)
 	path += "&resourceVersion=" + url.QueryEscape(f.version)

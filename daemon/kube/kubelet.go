@@ -67,7 +67,7 @@ func (c *Client) kubeletPods(ctx context.Context, batch config.Batch, known know
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.podsTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.requestTimeout)
 	defer cancel()
 	address := strings.TrimSuffix(c.endpoints.KubeletURL, "/") + "/pods"
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
