@@ -315,6 +315,17 @@ func TestARestEndsWhenWaitsAreMeasuredAnotherWay(t *testing.T) {
 	assert.Equal(t, BoundWait, s.plan.Bound)
 }
 
+func TestAnUnjudgedStepEndsWhenWaitsAreMeasuredAnotherWay(t *testing.T) {
+	s := simulate(t, generate(1, 2, 1), topology.CPUSet{}, defaults)
+	s.in.WaitsExact = false
+	s.late = func(CPUPlan) Millicores { return 300 }
+	s.run(5*tick, steady(0.3))
+	require.Equal(t, BoundWait, s.plan.Bound, "a trial should be under way")
+	s.in.WaitsExact = true
+	s.run(6*time.Second, steady(0.3))
+	assert.Equal(t, BoundNothing, s.plan.Bound, "no step has helped")
+}
+
 func TestAHoldKeepsBatchAtItsFloor(t *testing.T) {
 	settings := defaults
 	settings.Suppress = SuppressQuota

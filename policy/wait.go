@@ -49,7 +49,7 @@ func (w *waitLimiter) alarmAfter(now time.Duration) time.Duration {
 func (w *waitLimiter) observe(in CPUInput, used Millicores, tolerated time.Duration) {
 	// Pressure and BPF give rates that cannot be compared.
 	if w.exact != in.WaitsExact {
-		*w = waitLimiter{ladder: w.ladder, exact: in.WaitsExact}
+		*w = waitLimiter{exact: in.WaitsExact}
 	}
 	w.allowance = max(1, RateOf(max(used, OneCPU).Over(lateWaits*tolerated), time.Second))
 	if w.debt.level == 0 || in.Now-w.onset.since > trialLength {
