@@ -208,12 +208,12 @@ func remove(t require.TestingT, p *pod) {
 
 func removeAllPods(t testing.TB) {
 	query, pause := "?gracePeriodSeconds=1", 200*time.Millisecond
-	if emulated { // more at once would leave the runtime short of CPU
-		query, pause = query+"&limit=2", time.Second
+	if emulated {
+		query, pause = query+"&limit=2", time.Second // more at once would leave the runtime short of CPU
+		unwedge := time.AfterFunc(2*time.Minute, unwedgeContainerd)
+		defer unwedge.Stop()
 	}
 	sh(t, "rm -f /etc/kubernetes/manifests/*.json")
-	unwedge := time.AfterFunc(2*time.Minute, unwedgeContainerd)
-	defer unwedge.Stop()
 	within(t, slow(3*time.Minute), func(c *check) {
 		require.NoError(c, admin.Send(background, "DELETE", podsPath+query, "", nil, nil))
 		time.Sleep(pause)
