@@ -49,7 +49,7 @@ func (d Dir) inode() uint64 { return d.layout.kernel.Inode(d.in(cpuController)) 
 func missing(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) }
 
 func (d Dir) hasTasks() bool {
-	tasks, _ := d.read(cpuController, "cgroup.procs")
+	tasks, _ := d.read(cpuController, procsFile)
 	if tasks != "" {
 		return true
 	}

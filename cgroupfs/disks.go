@@ -49,8 +49,11 @@ func fieldWith(line, key string) string {
 // CanCapDisks reports whether the kernel has the files, and kubelet's tree the controller.
 func (l *Layout) CanCapDisks() bool {
 	group := l.BestEffort()
-	if !l.V2 {
-		group = Dir{layout: l, path: "/"} // kubelet's groups may be there only once they have a pod
+	switch {
+	case !l.V2:
+		group = l.machine() // kubelet's groups may be there only once they have a pod
+	case l.NoPods:
+		group = Dir{layout: l, path: systemSlice}
 	}
 	_, err := group.read(ioController, l.file(readBytesKnob))
 	return err == nil
@@ -60,7 +63,7 @@ func (l *Layout) CanCapDisks() bool {
 func (l *Layout) DiskLacks() string {
 	switch {
 	case !l.CanCapDisks():
-		return "nothing can be capped: kubelet's cgroups have no I/O throttling"
+		return "nothing can be capped: the cgroups have no I/O throttling"
 	case !l.V2:
 		return "buffered writes cannot be capped: cgroup v1 does not know whose they are"
 	default:
@@ -70,7 +73,7 @@ func (l *Layout) DiskLacks() string {
 
 // capsDisks reports whether a pod's share is written to this group. On v1 a cap does not hold for the groups below.
 func (g *group) capsDisks() bool {
-	if g.dir.layout.V2 {
+	if g.dir.layout.V2 || g.unit {
 		return g.level == podLevel
 	}
 	return g.level >= containerLevel

@@ -15,25 +15,26 @@ var ErrStillWriting = errors.New("a limit is still being written")
 func (t *Tree) Enforce(clearBursts bool) {
 	if !t.Suppressing() {
 		t.Inherit()
-		if clearBursts {
+		if clearBursts && !t.layout.NoPods {
 			t.layout.Pods().clearBursts()
 		}
 	}
 	t.mode = enforcing
-	_ = t.undoIdle(t.bestEffort) // it stays in the record, for a release to report
+	_ = t.undoIdle(t.node) // it stays in the record, for a release to report
 	for _, root := range t.roots {
 		t.syncAll(root, everyFile)
 	}
 }
 
 // Suppressing reports whether this process, or an earlier one, has restrictions in force.
-func (t *Tree) Suppressing() bool { return t.bestEffort.record.Suppressed }
+func (t *Tree) Suppressing() bool { return t.node.record.Suppressed }
 
 // Release lifts every restriction and stops writing. Pods keep their own limits.
 func (t *Tree) Release() error {
 	errs := []error{t.ReleasePriorities()}
 	t.mode = releasing
 	clear(t.failures)
+	t.releaseUnits()
 	for _, g := range t.pods {
 		g.restriction = policy.Unrestricted()
 	}
@@ -53,7 +54,7 @@ func (t *Tree) Release() error {
 	clear(t.failures)
 	err := errors.Join(errs...)
 
-	root := t.bestEffort
+	root := t.node
 	root.record.Suppressed = err != nil
 	root.record.CPUs = topology.CPUSet{}
 	root.unsaved = true
@@ -64,5 +65,5 @@ func (t *Tree) Release() error {
 // DropQuotas makes the next Release lift batch pods' own quotas too. On v1 they would keep another agent from
 // setting its cap.
 func (t *Tree) DropQuotas() {
-	t.bestEffort.walk(func(g *group) { g.dropOwn(setting{knob: quotaKnob}) })
+	t.node.walk(func(g *group) { g.dropOwn(setting{knob: quotaKnob}) })
 }

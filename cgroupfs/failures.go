@@ -57,7 +57,7 @@ func (t *Tree) Failures() []Failure {
 // Retry tries the failed files again whose pause is over, and the undo record.
 func (t *Tree) Retry() {
 	if t.journal.failure != nil {
-		t.save(t.bestEffort)
+		t.save(t.node)
 	}
 	for f := range t.failures {
 		if !t.pausing(f) {

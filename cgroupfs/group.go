@@ -21,6 +21,7 @@ type group struct {
 	inode    uint64 // 0 once it has gone
 	level    level
 	tier     policy.Tier
+	unit     bool
 	id       string // a pod's UID or a container's ID
 	name     string // a container's name, once known
 	parent   *group
@@ -68,7 +69,7 @@ func (g *group) podGroup() *group {
 }
 
 func (g *group) pod() Pod {
-	pod := Pod{UID: g.id, Tier: g.tier, Dir: g.dir, ID: g.inode}
+	pod := Pod{UID: g.id, Unit: g.unit, Tier: g.tier, Dir: g.dir, ID: g.inode}
 	if g.adopted {
 		pod.Adopted = g.record.Kind
 	}

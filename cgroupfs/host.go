@@ -14,7 +14,7 @@ const systemSlice = "/system.slice"
 
 // HostID returns the id by which BPF knows system.slice, or 0 unless that competes with kubelet's pods root.
 func (l *Layout) HostID() uint64 {
-	if path.Dir(l.Root) != "/" || !isPodsRoot(path.Base(l.Root)) {
+	if l.NoPods || path.Dir(l.Root) != "/" || !isPodsRoot(path.Base(l.Root)) {
 		return 0
 	}
 	return Dir{layout: l, path: systemSlice}.inode()

@@ -34,7 +34,7 @@ func (t *Tree) SetIdle(uid string, idle bool) error {
 
 // ReleasePriorities undoes SetIdle and WeighHost, and clears a cpu.idle that an earlier agent left.
 func (t *Tree) ReleasePriorities() error {
-	errs := []error{t.WeighHost(1), t.undoIdle(t.bestEffort)}
+	errs := []error{t.WeighHost(1), t.undoIdle(t.node)}
 	for _, g := range t.pods {
 		errs = append(errs, t.undoIdle(g))
 	}

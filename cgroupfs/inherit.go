@@ -13,9 +13,12 @@ import (
 // Inherit lifts the cap and the cpusets that another agent may have left under BestEffort. Without a whole record it
 // also lifts ebbd's own restrictions. A pod's weight, quota and memory limit may be its own, so they stay until Check.
 func (t *Tree) Inherit() {
-	root := t.bestEffort
+	root := t.node
 	root.record.Suppressed = true
 	root.unsaved = true
+	if t.layout.NoPods {
+		return
+	}
 	root.owe(setting{knob: quotaKnob})
 	left := []setting{{knob: cpusKnob}}
 	if !t.journal.whole {
@@ -30,11 +33,11 @@ func (t *Tree) Inherit() {
 }
 
 // Unchecked reports whether Check is still to be called.
-func (t *Tree) Unchecked() bool { return t.bestEffort.record.Unchecked }
+func (t *Tree) Unchecked() bool { return t.node.record.Unchecked }
 
 // Check finishes what Inherit began. Every listed pod must have its plan.
 func (t *Tree) Check() {
-	root := t.bestEffort
+	root := t.node
 	root.record.Unchecked = false
 	root.record.Suppressed = true // so that a release follows, even if there has been one
 	root.unsaved = true
@@ -72,6 +75,9 @@ func (t *Tree) mayBeLeft(g *group, s setting) bool {
 	_, wanted := g.record.Want[s]
 	// A pod can hold groups that are no containers, such as CRI-O's monitors.
 	usual := g.tier == policy.BestEffort && (g.level != containerLevel || g.id != "")
+	if g.unit || (g.level == rootLevel && g.parent != nil) {
+		return false
+	}
 	switch s.knob {
 	case weightKnob:
 		return g.level == podLevel || (g.level == containerLevel && (wanted || usual))

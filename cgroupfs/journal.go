@@ -42,9 +42,10 @@ type journal struct {
 }
 
 type header struct {
-	Version    int     `json:"version"`
-	Layout     *Layout `json:"layout"`
-	Checkpoint string  `json:"checkpoint"`
+	Version    int      `json:"version"`
+	Layout     *Layout  `json:"layout"`
+	Checkpoint string   `json:"checkpoint"`
+	Units      []string `json:"units,omitempty"`
 }
 
 type entry struct {
@@ -65,7 +66,7 @@ type record struct {
 	RuntimeQuota policy.QuotaMicros `json:"runtime_quota_us,omitzero"`
 	Curved       bool               `json:"curved,omitzero"` // the scale of its containers' weights
 
-	// For the BestEffort root, which stands for the node.
+	// For the group that stands for the node.
 	Suppressed bool            `json:"suppressed,omitzero"`
 	Idle       bool            `json:"idle,omitzero"` // it may have cpu.idle; on a pod, its threads have SCHED_IDLE
 	CPUs       topology.CPUSet `json:"suppressed_cpus,omitzero"`
@@ -201,7 +202,7 @@ func (t *Tree) extendJournal(g *group) error {
 func (t *Tree) rewriteJournal() error {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
-	err := encoder.Encode(header{Version: journalVersion, Layout: t.layout, Checkpoint: t.options.Checkpoint})
+	err := encoder.Encode(header{Version: journalVersion, Layout: t.layout, Checkpoint: t.options.Checkpoint, Units: t.options.Units})
 	t.walk(func(g *group) {
 		if !g.record.isEmpty() {
 			err = errors.Join(err, encoder.Encode(g.entry()))

@@ -1,9 +1,9 @@
-// Package cgroupfs finds, watches, reads and writes kubelet's cgroup tree. It alone knows v1 from v2, and systemd's
+// Package cgroupfs finds, watches, reads and writes the cgroups of pods and batch units. It alone knows v1 from v2, and systemd's
 // names from those of the cgroupfs driver.
 //
 // Start at tree.go. mirror.go follows what comes and goes, want.go says what each file should hold, sync.go writes the
 // difference, and journal.go keeps the way back. knobs.go lists the files, stock.go has kubelet's values for them,
-// and runtime.go waits for the container runtime.
+// runtime.go waits for the container runtime, and units.go has the workloads that are no pods.
 package cgroupfs
 
 import (
@@ -22,7 +22,8 @@ var ErrNoTree = errors.New("no kubepods cgroup with a besteffort group in it")
 // Layout locates kubelet's tree.
 type Layout struct {
 	Mounts
-	Root string `json:"root"` // the pods root, below each mount
+	Root   string `json:"root"`             // the pods root, below each mount
+	NoPods bool   `json:"no_pods,omitzero"` // there is none, and Root is only where it would be
 
 	kernel Kernel
 }
@@ -30,7 +31,7 @@ type Layout struct {
 // searchDepth reaches a kubelet whose cgroupRoot has three parts.
 const searchDepth = 4
 
-// Locate finds the pods root, or checks the given one.
+// Locate finds the pods root, or checks the given one. With ErrNoTree it returns a layout for units alone.
 func Locate(kernel Kernel, root string) (*Layout, error) {
 	mounts, err := kernel.Mounts()
 	if err != nil {
@@ -45,7 +46,8 @@ func Locate(kernel Kernel, root string) (*Layout, error) {
 		return top, nil
 	}
 	if len(found) == 0 {
-		return nil, fmt.Errorf("%w under %s", ErrNoTree, path.Join(mounts.Dirs[cpuController], root))
+		withoutPods := &Layout{Mounts: mounts, Root: "/kubepods", NoPods: true, kernel: kernel}
+		return withoutPods, fmt.Errorf("%w under %s", ErrNoTree, path.Join(mounts.Dirs[cpuController], root))
 	}
 	// After a change of driver the old tree stays until the next boot, but nothing runs in it.
 	for _, layout := range found {
@@ -80,6 +82,9 @@ func (l *Layout) search(depth int) []*Layout {
 func (l *Layout) Systemd() bool { return strings.HasSuffix(l.Root, ".slice") }
 
 func (l *Layout) String() string {
+	if l.NoPods {
+		return fmt.Sprintf("cgroup %s, no pods", l.byVersion("v1", "v2"))
+	}
 	driver := "cgroupfs"
 	if l.Systemd() {
 		driver = "systemd"

@@ -10,6 +10,7 @@ import (
 // Meter reads one cgroup's counters often, through descriptors that it keeps open.
 type Meter struct {
 	dir         Dir
+	cpuDir      Dir   // the same group, where its CPU time is counted
 	cpu, memory Gauge // nil until first used
 
 	ooms podOOMs // for v1
@@ -22,8 +23,20 @@ type MemoryEvents struct {
 	ContainerKills int64 // at the limit of a group inside it
 }
 
-// Meter does no I/O. The meter must be closed before the tree is.
-func (t *Tree) Meter(dir Dir) *Meter { return &Meter{dir: dir, ooms: podOOMs{root: t.rootOOMs}} }
+// Meter returns one that must be closed before the tree is.
+func (t *Tree) Meter(dir Dir) *Meter {
+	l := t.layout
+	m := &Meter{dir: dir, cpuDir: dir, ooms: podOOMs{root: t.rootOOMs}}
+	if strings.HasPrefix(dir.path+"/", l.Root+"/") {
+		return m
+	}
+	m.ooms.root = noCounter{}
+	// systemd makes no groups in a cpuacct that is mounted by itself. A hybrid host has the count in v2's hierarchy too.
+	if !l.V2 && l.Unified != "" && !dir.exists(cpuacctController) {
+		m.cpuDir.layout = l.unified()
+	}
+	return m
+}
 
 // Close closes the descriptors.
 func (m *Meter) Close() {
@@ -37,24 +50,24 @@ func (m *Meter) Close() {
 
 // CPUTime reads the CPU time used so far.
 func (m *Meter) CPUTime() (time.Duration, error) {
-	if m.dir.layout.V2 {
-		micros, err := m.read(&m.cpu, cpuacctController, "cpu.stat")
+	if m.cpuDir.layout.V2 {
+		micros, err := m.cpuDir.readOften(&m.cpu, cpuacctController, "cpu.stat")
 		return time.Duration(micros) * time.Microsecond, err
 	}
-	nanos, err := m.read(&m.cpu, cpuacctController, "cpuacct.usage")
+	nanos, err := m.cpuDir.readOften(&m.cpu, cpuacctController, "cpuacct.usage")
 	return time.Duration(nanos), err
 }
 
 // MemoryTotal reads the memory in use, page cache included. It costs far less than Dir.Memory.
 func (m *Meter) MemoryTotal() (policy.Bytes, error) {
-	total, err := m.read(&m.memory, memoryController, m.dir.layout.memoryTotalFile())
+	total, err := m.dir.readOften(&m.memory, memoryController, m.dir.layout.memoryTotalFile())
 	return policy.Bytes(total), err
 }
 
-// read returns the number that ends a file's first line. It opens the gauge if need be.
-func (m *Meter) read(gauge *Gauge, c controller, file string) (int64, error) {
+// readOften returns the number that ends a file's first line. It opens the gauge if need be.
+func (d Dir) readOften(gauge *Gauge, c controller, file string) (int64, error) {
 	if *gauge == nil {
-		opened, err := m.dir.layout.kernel.Open(m.dir.in(c), file)
+		opened, err := d.layout.kernel.Open(d.in(c), file)
 		if err != nil {
 			return 0, err
 		}
@@ -68,7 +81,7 @@ func (m *Meter) read(gauge *Gauge, c controller, file string) (int64, error) {
 		return 0, err
 	}
 	number, err := parseInt(line[strings.LastIndexByte(line, ' ')+1:])
-	return number, m.dir.naming(c, file, err)
+	return number, d.naming(c, file, err)
 }
 
 // MemoryEvents reads the counts. They start at the group's birth on v2, and on v1 at the first call that finds it.

@@ -83,6 +83,8 @@ func (t *Tree) handleWrite(g *group, name string) {
 		// v2 may have given the groups inside other controllers, whose files start from their defaults.
 		t.retrySoon(g)
 		t.syncAll(g, everyFile)
+	case g.unit && (name == procsFile || name == eventsFile):
+		t.note(Change{Kind: UnitJoined, Pod: g.pod()})
 	case name == localEventsFile && g.level == rootLevel:
 		t.note(Change{Kind: MemoryPressure})
 	}
@@ -144,6 +146,9 @@ func (t *Tree) addChild(parent *group, name string) *group {
 		return child
 	}
 	dir := parent.dir.child(name)
+	if parent.level == rootLevel && (parent.tier == policy.Host || podUID(name) == "") {
+		return t.addUnit(parent, dir)
+	}
 	if !parent.mirrors(name) || dir.inode() == 0 {
 		return nil
 	}
@@ -170,14 +175,7 @@ func (t *Tree) addChild(parent *group, name string) *group {
 
 // mirrors reports whether a directory in the group is any of ebbd's business.
 func (g *group) mirrors(name string) bool {
-	switch {
-	case g.children == nil:
-		return false
-	case g.level == rootLevel:
-		return podUID(name) != ""
-	default:
-		return g.level == podLevel || name == innerName
-	}
+	return g.children != nil && !g.unit && (g.level <= podLevel || name == innerName)
 }
 
 func (t *Tree) remove(g *group) {

@@ -135,7 +135,7 @@ func (t *Tree) wantedLimits(g *group) policy.Limits {
 
 // SetSuppressedCPUs records where suppressed pods may run, for a later process.
 func (t *Tree) SetSuppressedCPUs(cpus topology.CPUSet) {
-	if root := t.bestEffort; root.record.CPUs != cpus {
+	if root := t.node; root.record.CPUs != cpus {
 		root.record.CPUs = cpus
 		root.unsaved = true
 		t.save(root)
@@ -143,4 +143,4 @@ func (t *Tree) SetSuppressedCPUs(cpus topology.CPUSet) {
 }
 
 // SuppressedCPUs returns what SetSuppressedCPUs was last given, by this process or an earlier one.
-func (t *Tree) SuppressedCPUs() topology.CPUSet { return t.bestEffort.record.CPUs }
+func (t *Tree) SuppressedCPUs() topology.CPUSet { return t.node.record.CPUs }

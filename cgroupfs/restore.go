@@ -20,18 +20,23 @@ const (
 // ErrNoRecord means that no ebbd has written here since the last boot or restore, unless its record was removed.
 var ErrNoRecord = errors.New("there is no undo record")
 
-// Recorded returns the tree that the record in runDir is about, and kubelet's CPU checkpoint. Any error but
+// OnePass returns the options for a tree that is used once and then closed, so that its news is dropped.
+func OnePass(runDir, checkpoint string, units []string) Options {
+	return Options{RunDir: runDir, Checkpoint: checkpoint, Units: units, Post: func(func()) {}}
+}
+
+// Recorded returns the tree that the record in runDir is about, and the options for one pass over it. Any error but
 // ErrNoRecord means that the record is too damaged to say.
-func Recorded(kernel Kernel, runDir string) (layout *Layout, checkpoint string, err error) {
+func Recorded(kernel Kernel, runDir string) (*Layout, Options, error) {
 	found := loadJournal(runDir)
 	switch {
 	case found.header.Layout != nil:
 		found.header.Layout.kernel = kernel
-		return found.header.Layout, found.header.Checkpoint, nil
+		return found.header.Layout, OnePass(runDir, found.header.Checkpoint, found.header.Units), nil
 	case found.damage != nil:
-		return nil, "", found.damage
+		return nil, Options{}, found.damage
 	default:
-		return nil, "", ErrNoRecord
+		return nil, Options{}, ErrNoRecord
 	}
 }
 

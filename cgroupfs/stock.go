@@ -21,7 +21,7 @@ func (g *group) setStock(s setting, stock value) {
 	g.record.Stock = g.record.Stock.with(s, stock)
 	g.unsaved = true
 	// News of a resize lags, so ebbd may have put the old value back after kubelet wrote the new one.
-	if g.owes(s) || (known && !knobs[s.knob].learned && g.file(s) != nil) {
+	if g.owes(s) || (known && !g.learns(s.knob) && g.file(s) != nil) {
 		g.record.Undo = g.record.Undo.with(s, stock)
 	}
 }
@@ -42,11 +42,11 @@ func (g *group) owe(s setting) {
 // resized reports whether one of the group's limits is neither ebbd's nor what kubelet was known to want.
 func (t *Tree) resized(g *group, k knob) bool {
 	s := setting{knob: k}
-	if _, known := g.record.Stock[s]; !known || (k != quotaKnob && k != memoryKnob) {
+	if _, known := g.record.Stock[s]; (!known && !g.unit) || (k != quotaKnob && k != memoryKnob) {
 		return false
 	}
 	found, err := g.dir.get(s)
-	if err != nil || t.layout.holds(k, found, g.stockOf(s)) {
+	if err != nil || (!g.unit && t.layout.holds(k, found, g.stockOf(s))) {
 		return false
 	}
 	f := g.file(s)
@@ -57,11 +57,13 @@ func (t *Tree) resized(g *group, k knob) bool {
 // cap from the runtime or the operator. So these stock values are learned from the file: they are whatever ebbd finds
 // there and has not written.
 
+func (g *group) learns(k knob) bool { return g.unit || knobs[k].learned }
+
 // learnStock reports whether what was found is news of such a value.
 func (t *Tree) learnStock(f *file, found content) bool {
 	g := f.group
 	anothers := !g.owes(f.setting) || (f.held && !t.layout.holds(f.knob, found, f.aim))
-	if !knobs[f.knob].learned || !anothers || found.value == g.stockOf(f.setting) {
+	if !g.learns(f.knob) || !anothers || found.value == g.stockOf(f.setting) {
 		return false
 	}
 	g.setStock(f.setting, found.value)
@@ -70,7 +72,7 @@ func (t *Tree) learnStock(f *file, found content) bool {
 
 // forgetLearned drops what was taken from the file, if anything.
 func (g *group) forgetLearned(s setting) {
-	if _, known := g.record.Stock[s]; known && knobs[s.knob].learned {
+	if _, known := g.record.Stock[s]; known && g.learns(s.knob) {
 		g.setStock(s, number(knobs[s.knob].stock))
 	}
 }

@@ -10,6 +10,8 @@ type Options struct {
 	RunDir     string // holds the undo record
 	Checkpoint string // kubelet's cpu_manager_state, which says what an undone cpuset goes back to
 	LogLinks   string // kubelet's links to container logs, whose arrival is reported
+	// Units are patterns for the cgroups that are batch without being pods, in the form that Layout.Resolve takes.
+	Units []string
 
 	// Post runs a function on the tree's goroutine. It is called from others, and may block.
 	Post func(func())
@@ -17,16 +19,16 @@ type Options struct {
 	Report func(Change)
 }
 
-// Tree mirrors kubelet's cgroups and keeps them at the plans it is given. It writes nothing until Enforce is called.
+// Tree mirrors the cgroups of pods and units, and keeps them at the plans it is given. It writes nothing until Enforce is called.
 // Its methods belong to one goroutine.
 type Tree struct {
 	layout  *Layout
 	options Options
 	closed  bool
 
-	roots      []*group // the groups that hold workloads
-	bestEffort *group
-	pods       map[string]*group // by UID
+	roots      []*group          // the groups that hold workloads
+	node       *group            // its record stands for the node: the BestEffort root, or else the machine's
+	pods       map[string]*group // by UID, with the units
 	containers map[string]*group // by ID
 	changes    []Change          // not reported yet
 
@@ -71,15 +73,17 @@ const (
 	ContainerAdded
 	ContainerAccounted // on v1, its memory cgroup has been made
 	ContainerRemoved
+	UnitJoined // a process has been put into a unit
 	LogLinked
 	LinksMissed
 	MemoryPressure // the pods root has to reclaim
 	TreeRemoved
 )
 
-// Pod is a pod's cgroup.
+// Pod is a pod's cgroup, or a unit's.
 type Pod struct {
 	UID     string
+	Unit    bool
 	Tier    policy.Tier
 	Dir     Dir
 	ID      uint64      // as BPF knows it
@@ -100,12 +104,10 @@ func Open(layout *Layout, options Options) (*Tree, []Pod) {
 		failures:    map[*file]*Failure{},
 		diskTurns:   map[policy.Device]chan struct{}{},
 	}
-	for _, tier := range []policy.Tier{policy.Guaranteed, policy.Burstable, policy.BestEffort} {
-		t.roots = append(t.roots, t.newGroup(nil, layout.tier(tier), tier))
-	}
-	t.bestEffort = t.roots[len(t.roots)-1]
-	if !layout.V2 {
-		t.subscribe()
+	t.node = t.newGroup(nil, layout.machine(), policy.Host)
+	t.roots = []*group{t.node}
+	if !layout.NoPods {
+		t.openPods()
 	}
 	t.scanAll()
 	t.changes = nil
@@ -118,6 +120,16 @@ func Open(layout *Layout, options Options) (*Tree, []Pod) {
 		pods = append(pods, g.pod())
 	}
 	return t, pods
+}
+
+func (t *Tree) openPods() {
+	for _, tier := range []policy.Tier{policy.Guaranteed, policy.Burstable, policy.BestEffort} {
+		t.roots = append(t.roots, t.newGroup(nil, t.layout.tier(tier), tier))
+	}
+	t.node = t.roots[len(t.roots)-1]
+	if !t.layout.V2 {
+		t.subscribe()
+	}
 }
 
 // subscribe asks v1 for the news of memory that v2 gives through files. Without it, memory is still read each tick.

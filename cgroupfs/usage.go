@@ -58,12 +58,17 @@ func (d Dir) Limits() policy.Limits {
 	return policy.Limits{Shares: policy.Shares(weight.number), Quota: policy.QuotaMicros(quota.number), Memory: memory}
 }
 
+// unified returns the v2 hierarchy, which a hybrid host has too.
+func (l *Layout) unified() *Layout {
+	if l.V2 {
+		return l
+	}
+	return &Layout{Mounts: unifiedMounts(l.Unified), kernel: l.kernel}
+}
+
 // ServiceGroups returns the groups of the v2 hierarchy that hold Burstable pods and the host's services.
 func (l *Layout) ServiceGroups() []Dir {
-	unified := l
-	if !l.V2 {
-		unified = &Layout{Mounts: unifiedMounts(l.Unified), kernel: l.kernel}
-	}
+	unified := l.unified()
 	return []Dir{{layout: unified, path: l.tier(policy.Burstable).path}, {layout: unified, path: systemSlice}}
 }
 

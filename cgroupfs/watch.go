@@ -5,7 +5,12 @@ import "slices"
 const (
 	subtreeFile     = "cgroup.subtree_control"
 	localEventsFile = "memory.events.local"
+	procsFile       = "cgroup.procs"
+	eventsFile      = "cgroup.events"
 )
+
+// newsFiles are the files besides the knobs' whose changes matter.
+var newsFiles = []string{subtreeFile, localEventsFile, procsFile, eventsFile}
 
 // watches are the tree's inotify watches.
 type watches struct {
@@ -39,7 +44,7 @@ func (t *Tree) startWatching() {
 func (t *Tree) receive(notices []Notice) {
 	notices = slices.DeleteFunc(notices, func(n Notice) bool {
 		_, isKnob := t.layout.knobIn(n.Name)
-		return n.Op == Modified && !isKnob && n.Name != subtreeFile && n.Name != localEventsFile
+		return n.Op == Modified && !isKnob && !slices.Contains(newsFiles, n.Name)
 	})
 	if len(notices) > 0 {
 		t.post(func() { t.handle(notices) })

@@ -19,9 +19,9 @@ func lineWeight(shares int64) int64 {
 	return 1 + (shares-int64(policy.MinShares))*weightSpan/sharesSpan
 }
 
-// lineShares returns the least shares that have this weight.
+// lineShares returns the least shares that have this weight. A group with cpu.idle can show a weight of 0.
 func lineShares(weight int64) int64 {
-	return int64(policy.MinShares) + divideUp((weight-1)*sharesSpan, weightSpan)
+	return int64(policy.MinShares) + divideUp(max(weight-1, 0)*sharesSpan, weightSpan)
 }
 
 // curveWeight follows the parabola, in logarithms, through both ends of the scale and through one CPU.

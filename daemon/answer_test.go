@@ -48,7 +48,7 @@ func TestExplainFindsAPodByAnyOfItsNames(t *testing.T) {
 		_, err := r.daemon.Answer(control.Request{Verb: "explain", Pod: job.UID()})
 		assert.ErrorContains(t, err, "could be default/")
 		_, err = r.daemon.Answer(control.Request{Verb: "explain", Pod: "other"})
-		assert.ErrorContains(t, err, `no pod "other" runs on this node`)
+		assert.ErrorContains(t, err, `no pod or batch unit "other" runs on this node`)
 	})
 }
 

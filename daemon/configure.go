@@ -122,11 +122,12 @@ func (d *Daemon) evictsForMemory() bool {
 
 func (d *Daemon) evictionTerms() evict.Terms {
 	return evict.Terms{
-		API:       d.api.client,
-		Listed:    d.list.Source != "",
-		Enforcing: d.enforcing,
-		ForMemory: d.evictsForMemory(),
-		Grace:     time.Duration(d.config.Memory.EvictionGrace),
+		API:        d.api.client,
+		Listed:     d.list.Source != "",
+		Enforcing:  d.enforcing,
+		ForMemory:  d.evictsForMemory(),
+		StopsUnits: d.config.Memory.Evict != "never",
+		Grace:      time.Duration(d.config.Memory.EvictionGrace),
 	}
 }
 

@@ -34,10 +34,10 @@ type connection struct {
 }
 
 type connectionSettings struct {
-	endpoints           kube.Endpoints
-	batch               config.Batch
-	podSource           string
-	koordinator, writes bool
+	endpoints                 kube.Endpoints
+	batch                     config.Batch
+	podSource                 string
+	pods, koordinator, writes bool
 }
 
 // noConnection has no workers yet.
@@ -59,6 +59,7 @@ func (d *Daemon) connect() {
 		endpoints:   d.kubelet.Endpoints,
 		batch:       d.config.Batch,
 		podSource:   d.config.Kubernetes.PodSource,
+		pods:        d.expectsPods(),
 		koordinator: d.config.Koordinator.Enable,
 		writes:      d.enforcing,
 	}
@@ -75,9 +76,13 @@ func (d *Daemon) connect() {
 	c.cancel = cancel
 	d.api = c
 
-	pods := kube.NewPodSource(c.client, settings.batch, settings.podSource, c.podUpdates)
-	c.hasten = pods.Hasten
-	c.workers.Go(func() { pods.Run(ctx) })
+	if settings.pods {
+		pods := kube.NewPodSource(c.client, settings.batch, settings.podSource, c.podUpdates)
+		c.hasten = pods.Hasten
+		c.workers.Go(func() { pods.Run(ctx) })
+	} else {
+		d.board.Clear(health.NoPodList)
+	}
 	if settings.koordinator {
 		agent := koordinator.NewAgent(c.client, d.board, d.options.Sysfs, settings.writes)
 		c.overlays = agent.Settings()

@@ -53,6 +53,7 @@ func (m *managing) divideCPUs() {
 	d.board.SetPart(health.BadAnnotation, "koordinator", unreadable)
 
 	m.layout = sense.NewLayout(in)
+	m.layout.Picker.NoPlacement = m.tree.Layout().NoPods
 	d.board.Set(health.NoCPUs, health.ErrorIf(m.layout.Picker.Eligible.IsZero(), "none is left for batch"))
 	m.table.Configure(settings)
 }

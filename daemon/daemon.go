@@ -17,6 +17,7 @@ import (
 	"github.com/ebbd/ebbd/daemon/advertise"
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/control"
+	"github.com/ebbd/ebbd/daemon/evict"
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/host"
 	"github.com/ebbd/ebbd/daemon/kube"
@@ -46,6 +47,7 @@ type Environment struct {
 	Kernel         cgroupfs.Kernel
 	Host           sense.Host
 	Runtime        workload.Runtime
+	Systemd        evict.Systemd
 	Neighbours     func() host.Neighbours
 	StartProbe     sense.StartProbe
 	StartDiskProbe sense.StartDiskProbe
@@ -66,6 +68,7 @@ type Daemon struct {
 	kubelet    host.Kubelet
 	enforcing  bool
 	stopping   bool
+	sawPods    bool // a tree of kubelet's, at some time
 
 	machine    *topology.Machine
 	topology   string // the machine, as the Node's annotation has it

@@ -2,6 +2,7 @@ package daemon_test
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -21,6 +22,7 @@ type guard struct {
 	pins    bool // Koordinator's pins may give services a cpuset
 	kinds   map[string]policy.Kind
 	pods    []*simnode.Pod
+	units   []string           // the cgroups of those that are batch
 	early   map[string][]write // by UID: ebbd can write to a pod before AddPod has said which it is
 	observe func(write)
 }
@@ -41,7 +43,8 @@ func (g *guard) take(w write) {
 	g.observe(w)
 	match := podInPath.FindStringSubmatch(w.dir)
 	if match == nil {
-		if !g.lifts(w) && !strings.HasSuffix(w.dir, "/system.slice") {
+		isUnit := slices.ContainsFunc(g.units, func(unit string) bool { return strings.HasSuffix(w.dir, unit) })
+		if !isUnit && !g.lifts(w) && !strings.HasSuffix(w.dir, "/system.slice") {
 			g.t.Errorf("a group that pods share was restricted: %v", w)
 		}
 		return
@@ -64,6 +67,12 @@ func (g *guard) expect(pod *simnode.Pod, kind policy.Kind) {
 		g.check(kind, w)
 	}
 	delete(g.early, pod.UID())
+}
+
+func (g *guard) expectUnit(cgroup string) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	g.units = append(g.units, cgroup)
 }
 
 func (g *guard) check(kind policy.Kind, w write) {

@@ -1,8 +1,28 @@
 package daemon
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/ebbd/ebbd/cgroupfs"
+)
 
 // The limits that an earlier agent left can be put right only once the pods' specs have come.
+
+// releaseFormerUnits lifts what an earlier process put in force, if it took units for batch that no longer are. The new
+// tree would not look at those.
+func (d *Daemon) releaseFormerUnits(patterns []string) {
+	layout, recorded, err := cgroupfs.Recorded(d.environment.Kernel, d.options.RunDir)
+	dropped := func(pattern string) bool { return !slices.Contains(patterns, pattern) }
+	if err != nil || d.options.DryRun || !slices.ContainsFunc(recorded.Units, dropped) {
+		return
+	}
+	tree, _ := cgroupfs.Open(layout, recorded)
+	defer tree.Close()
+	if _, err := tree.Restore(cgroupfs.RestoreSuppression); err != nil {
+		d.options.Log.Error().Err(err).Msg("a unit that is no longer batch may still be restricted")
+	}
+}
 
 // mendRecord finishes rebuilding an undo record that was lost.
 func (m *managing) mendRecord() {

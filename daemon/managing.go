@@ -37,19 +37,24 @@ type managing struct {
 }
 
 // place is the settings that a tree depends on.
-type place struct{ podsCgroup, checkpoint, logLinks string }
+type place struct {
+	podsCgroup, checkpoint, logLinks string
+	units                            []string
+}
 
 func (d *Daemon) place() place {
-	return place{podsCgroup: d.config.Node.PodsCgroup, checkpoint: d.kubelet.Checkpoint, logLinks: d.kubelet.Logs.Links}
+	return place{podsCgroup: d.config.Node.PodsCgroup, checkpoint: d.kubelet.Checkpoint, logLinks: d.kubelet.Logs.Links, units: d.config.UnitPatterns()}
 }
 
 // manage opens a tree, and wires up the parts that work on it.
 func (d *Daemon) manage(layout *cgroupfs.Layout) {
 	m := &managing{d: d, place: d.place(), plan: policy.FirstPlan(), checkpoint: sense.Checkpoint{Path: d.kubelet.Checkpoint}}
+	d.releaseFormerUnits(m.place.units)
 	tree, pods := cgroupfs.Open(layout, cgroupfs.Options{
 		RunDir:     d.options.RunDir,
 		Checkpoint: m.place.checkpoint,
 		LogLinks:   m.place.logLinks,
+		Units:      m.place.units,
 		Post:       d.loop.Post,
 		Report:     m.follow,
 	})
@@ -74,6 +79,7 @@ func (d *Daemon) manage(layout *cgroupfs.Layout) {
 		Board:   d.board,
 		Log:     d.options.Log,
 		Table:   m.table,
+		Systemd: d.environment.Systemd,
 		Counts:  &d.evictions,
 		Terms:   d.evictionTerms,
 		Decide:  d.decisions.Add,
@@ -87,6 +93,7 @@ func (d *Daemon) manage(layout *cgroupfs.Layout) {
 	m.refreshCheckpoint()
 	m.configure()
 	m.table.Adopt(pods)
+	d.connect()   // the tree may be the first sign of a kubelet
 	m.step(false) // the first reading, which the next is compared with
 }
 

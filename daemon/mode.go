@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"errors"
+	"reflect"
 	"time"
 
 	"github.com/ebbd/ebbd/cgroupfs"
@@ -19,7 +20,7 @@ func (d *Daemon) mode() string {
 
 func (m *managing) configure() {
 	d := m.d
-	if d.place() != m.place {
+	if !reflect.DeepEqual(d.place(), m.place) {
 		m.abandon()
 		d.stage.configure()
 		return

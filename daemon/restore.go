@@ -14,7 +14,7 @@ import (
 // Restore undoes ebbd's changes to the cgroups while no daemon runs, and returns how many it changed. A record that
 // is lost is rebuilt first.
 func Restore(options Options, scope cgroupfs.Scope) (groups int, err error) {
-	layout, checkpoint, recordErr := cgroupfs.Recorded(cgroupfs.Linux{}, options.RunDir)
+	layout, pass, recordErr := cgroupfs.Recorded(cgroupfs.Linux{}, options.RunDir)
 	absent := errors.Is(recordErr, cgroupfs.ErrNoRecord)
 	if recordErr != nil {
 		node, found := lookAround(options)
@@ -25,7 +25,7 @@ func Restore(options Options, scope cgroupfs.Scope) (groups int, err error) {
 		if !found {
 			return 0, fmt.Errorf("%w, and %s does not say where the cgroups are", recordErr, options.ConfigPath)
 		}
-		checkpoint = node.kubelet.Checkpoint
+		pass = cgroupfs.OnePass(options.RunDir, node.kubelet.Checkpoint, node.settings.UnitPatterns())
 		layout, err = cgroupfs.Locate(cgroupfs.Linux{}, node.settings.Node.PodsCgroup)
 	}
 	if errors.Is(err, cgroupfs.ErrNoTree) {
@@ -35,8 +35,7 @@ func Restore(options Options, scope cgroupfs.Scope) (groups int, err error) {
 		return 0, err
 	}
 
-	// One pass is all, so news of the tree is dropped.
-	tree, pods := cgroupfs.Open(layout, cgroupfs.Options{RunDir: options.RunDir, Checkpoint: checkpoint, Post: func(func()) {}})
+	tree, pods := cgroupfs.Open(layout, pass)
 	defer tree.Close()
 	if absent {
 		tree.Inherit()

@@ -1,6 +1,7 @@
 package daemon_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -29,6 +30,7 @@ type rig struct {
 	*simnode.Node
 	t       *testing.T
 	v2      bool
+	plain   bool // the settings name no kubelet
 	options daemon.Options
 	log     *logBook
 	guard   *guard
@@ -89,7 +91,11 @@ func (r *rig) close() {
 }
 
 func (r *rig) writeSettings(settings []string) {
-	text := r.Config() + strings.Join(settings, "\n")
+	text := r.Config()
+	if r.plain {
+		text = fmt.Sprintf("kubernetes.kubeconfig = 'none'\nnode.kubelet_dir = %q\nnode.log_dir = %[1]q\n", r.options.StateDir)
+	}
+	text += strings.Join(settings, "\n")
 	require.NoError(r.t, os.WriteFile(r.options.ConfigPath, []byte(text), 0o600))
 }
 
@@ -107,6 +113,7 @@ func (r *rig) launch() {
 		Kernel:         r.Kernel(),
 		Host:           r.Host(),
 		Runtime:        r.runtime,
+		Systemd:        r.Systemd(),
 		Neighbours:     r.neighbours,
 		StartProbe:     r.probes.start,
 		StartDiskProbe: r.disk.start,

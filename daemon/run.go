@@ -13,6 +13,7 @@ import (
 	"github.com/ebbd/ebbd/daemon/host"
 	"github.com/ebbd/ebbd/daemon/runqueue"
 	"github.com/ebbd/ebbd/daemon/sense"
+	"github.com/ebbd/ebbd/daemon/units"
 	"github.com/ebbd/ebbd/policy"
 	"github.com/ebbd/ebbd/topology"
 )
@@ -32,6 +33,7 @@ func Run(options Options) error {
 		Kernel:         cgroupfs.Linux{},
 		Host:           realHost{clock: clock, proc: proc},
 		Runtime:        containerd{},
+		Systemd:        units.Systemd{},
 		Neighbours:     host.NewCensus(proc).Take,
 		StartProbe:     startProbe,
 		StartDiskProbe: func() (sense.DiskProbe, error) { return blockio.Start(options.Sysfs) },

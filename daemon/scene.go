@@ -11,20 +11,21 @@ import (
 // scene copies what the views need.
 func (d *Daemon) scene() view.Scene {
 	scene := view.Scene{
-		Version:   d.options.Version,
-		Mode:      d.mode(),
-		Started:   d.loop.Started(),
-		Ticked:    d.schedule.ticked,
-		Config:    d.config,
-		Machine:   d.machine,
-		Problems:  d.board.Problems(),
-		Orders:    d.state.Orders(),
-		PodSource: d.list.Source,
-		Evicting:  d.evictsForMemory(),
-		Evictions: d.evictions,
-		History:   d.history.Seconds,
-		Decisions: d.decisions,
-		Tree:      d.stage.describe(),
+		Version:     d.options.Version,
+		Mode:        d.mode(),
+		Started:     d.loop.Started(),
+		Ticked:      d.schedule.ticked,
+		Config:      d.config,
+		Machine:     d.machine,
+		Problems:    d.board.Problems(),
+		Orders:      d.state.Orders(),
+		PodSource:   d.list.Source,
+		Evicting:    d.evictsForMemory() || (!d.expectsPods() && d.evictionTerms().StopsUnits),
+		ExpectsPods: d.expectsPods(),
+		Evictions:   d.evictions,
+		History:     d.history.Seconds,
+		Decisions:   d.decisions,
+		Tree:        d.stage.describe(),
 	}
 	scene.Capacity, scene.CapacityReasons = d.advertiser.Status(d.node)
 	return scene
@@ -34,6 +35,7 @@ func (m *managing) describe() view.Tree {
 	return view.Tree{
 		Cgroups:  m.tree.Layout().String(),
 		Counts:   maps.Clone(m.table.Counts()),
+		Units:    m.table.Units(),
 		Counters: m.tree.Counters(),
 		Layout:   m.layout,
 		Snapshot: m.snapshot,
@@ -42,6 +44,7 @@ func (m *managing) describe() view.Tree {
 		ShortAt:  m.shortAt,
 		Claims:   m.table.Claims(),
 
+		NoPods:     m.tree.Layout().NoPods,
 		V2:         m.tree.Layout().V2,
 		DiskSource: m.sensor.DiskSource(),
 		DiskLacks:  m.sensor.DiskLacks(),

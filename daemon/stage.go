@@ -11,7 +11,7 @@ import (
 	"github.com/ebbd/ebbd/policy"
 )
 
-// stage is searching until kubelet has made its cgroups, and managing from then on.
+// stage is managing, but for searching while there are no cgroups to manage.
 type stage interface {
 	tickPeriod() time.Duration
 	alarms() <-chan struct{} // ask for a tick at once
@@ -38,13 +38,25 @@ type searching struct{ d *Daemon }
 // Kubelet makes the tree some seconds after a boot, which is no reason to log.
 const bootGrace = 10 * time.Second
 
-func (s searching) search() {
-	layout, err := cgroupfs.Locate(s.d.environment.Kernel, s.d.config.Node.PodsCgroup)
-	if err == nil {
-		s.d.manage(layout)
+// expectsPods reports whether there is any sign of a kubelet. Without one the host has only units, and lacks nothing.
+func (d *Daemon) expectsPods() bool { return d.sawPods || d.kubelet.Expected }
+
+// locate looks for kubelet's cgroups, and keeps the problem of their absence up to date.
+func (d *Daemon) locate() (*cgroupfs.Layout, error) {
+	layout, err := cgroupfs.Locate(d.environment.Kernel, d.config.Node.PodsCgroup)
+	d.sawPods = d.sawPods || err == nil
+	switch {
+	case err == nil || (layout != nil && !d.expectsPods()):
+		d.board.Set(health.NoCgroups, nil)
+	case d.loop.Now() >= bootGrace:
+		d.board.Set(health.NoCgroups, err)
 	}
-	if err == nil || s.d.loop.Now() >= bootGrace {
-		s.d.board.Set(health.NoCgroups, err)
+	return layout, err
+}
+
+func (s searching) search() {
+	if layout, _ := s.d.locate(); layout != nil { // the error is on the board
+		s.d.manage(layout)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ebbd/ebbd/cgroupfs"
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/koordinator"
 	"github.com/ebbd/ebbd/daemon/sense"
@@ -38,7 +37,7 @@ func (m *managing) step(pressed bool) {
 	if m.plan.Memory.ReadAt != last.Memory.ReadAt && m.evictor.FreeMemory(&m.plan.Memory, snapshot.Memory.Batch) {
 		m.shortAt = snapshot.Memory.Now
 	}
-	m.waitMeter.Arm(snapshot.CPU.Suppressible, time.Duration(d.config.CPU.ToleratedWait), m.plan.CPU.Watch(snapshot.CPU))
+	m.waitMeter.Arm(snapshot.CPU.Suppressible, time.Duration(d.config.CPU.ToleratedWait), m.plan.CPU.Watch(snapshot.CPU), m.sensor.UnitIDs())
 
 	d.history.AddCPU(snapshot.CPU)
 	m.noteBudget(&last.CPU)
@@ -119,17 +118,28 @@ func (m *managing) everySecond() {
 	if m.surveys.Due(d.loop.Now(), min(surveyPeriod, max(m.surveys.Last, time.Second))) {
 		m.survey()
 	}
+	if m.tree.Layout().NoPods && d.expectsPods() {
+		m.followKubelet()
+	}
 }
 
 // everyMinute catches what the watches missed.
 func (m *managing) everyMinute() {
-	// After a change of cgroup driver, kubelet moves to another tree and leaves this one behind.
-	found, err := cgroupfs.Locate(m.d.environment.Kernel, m.place.podsCgroup)
-	if err == nil && found.Root != m.tree.Layout().Root {
-		m.abandon()
-		return
+	if !m.followKubelet() {
+		m.scan()
 	}
-	m.scan()
+}
+
+// followKubelet gives the tree up if kubelet has made its own since, or has moved to another with a new cgroup driver.
+func (m *managing) followKubelet() (left bool) {
+	old := m.tree.Layout()
+	found, err := m.d.locate()
+	if err != nil || (found.Root == old.Root && !old.NoPods) {
+		return false
+	}
+	m.abandon()
+	m.d.stage.configure()
+	return true
 }
 
 // scan may find that the tree has gone, and so comes last in whatever calls it.
@@ -155,6 +165,9 @@ func usageOf(seconds []sense.Second, surveyed []sense.Surveyed) koordinator.Usag
 		usage.Node = append(usage.Node, second.Node())
 	}
 	for _, each := range surveyed {
+		if each.Workload.Unit {
+			continue // Koordinator counts it with the system
+		}
 		usage.Pods = append(usage.Pods, koordinator.PodUsage{Pod: each.Workload.Spec, Tier: each.Workload.Tier, Used: each.Used})
 	}
 	return usage

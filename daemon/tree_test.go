@@ -40,8 +40,8 @@ func TestTheTreeVanishesAndComesBack(t *testing.T) {
 		r.RemoveTree()
 		r.wait(5 * time.Second)
 		assert.Equal(t, []health.Code{health.NoCgroups}, r.problems())
-		assert.Zero(t, r.OpenHandles())
-		assert.Zero(t, r.probes.open())
+		assert.Equal(t, 1, r.probes.open(), "the one that is left is for units")
+		assert.Contains(t, r.status().Cgroups, "no pods")
 
 		r.MakeTree()
 		job := r.busyBatch("after")
@@ -60,6 +60,7 @@ func TestProblemsOfATreeGoWithIt(t *testing.T) {
 		r.squeeze()
 		require.Subset(t, r.problems(), []health.Code{health.EvictionBlocked, health.NoBPF})
 
+		r.probes.failure = nil
 		r.RemoveTree()
 		r.wait(15 * time.Second)
 		assert.Equal(t, []health.Code{health.NoCgroups}, r.problems())

@@ -6,12 +6,13 @@ section: admin
 priority: optional
 maintainer: The ebbd maintainers
 description: |-
-  Batch co-location for Kubernetes nodes
-  Lets batch pods use the CPU and memory that services leave idle, and takes
-  them back when the services need them.
+  Batch co-location for Kubernetes nodes and systemd hosts
+  Lets batch work use the CPU, memory and disks that services leave idle, and
+  takes them back when the services need them.
 contents:
   - {src: "bin/${ARCH}/ebbd", dst: /usr/bin/ebbd, expand: true}
   - {src: packaging/ebbd.service, dst: /usr/lib/systemd/system/ebbd.service}
+  - {src: packaging/*.slice, dst: /usr/lib/systemd/system/}
   - {src: packaging/ebbd.toml, dst: /etc/ebbd/ebbd.toml, type: config|noreplace}
   - {dst: /etc/ebbd/conf.d, type: dir}
   - {dst: /usr/share/ebbd, type: dir}

@@ -73,7 +73,7 @@ func (a *adaptive) step(in CPUInput, use CPUUse, rise Millicores, tolerated time
 // shared is what services and the host use of the CPUs that batch may run on.
 func (use CPUUse) shared() Millicores { return max(0, use.Services+use.Host-use.Exclusive) }
 
-func (p *Picker) placing() bool { return len(p.cores) >= placementCores }
+func (p *Picker) placing() bool { return !p.NoPlacement && len(p.cores) >= placementCores }
 
 // place gives way at once. The peak fades only after demand has stayed well below it for a while.
 func (a *adaptive) place(in CPUInput, demand Millicores) Millicores {

@@ -57,10 +57,15 @@ func (plan *MemoryPlan) bound(last MemoryPlan, in MemoryInput, margin Bytes) {
 	// All the slack together should fit into what is left of the margin.
 	slack := min(max(margin/4/Bytes(len(in.Batch)), leastSlack), mostSlack)
 	caches := cachesOf(in.Batch)
+	onMachine, _ := in.headroom()
 	plan.Bounds = map[string]MemoryBound{}
 	for _, holding := range in.Batch {
 		held, old := holding.Use.Held(), last.BoundOf(holding.UID)
-		soft := held + caches.roomFor(holding.Use, softRoom)
+		var outside Bytes // the room that the machine has beyond the pods root's
+		if holding.OnHost {
+			outside = onMachine - plan.Headroom
+		}
+		soft := held + caches.roomFor(holding.Use, softRoom+outside)
 		if !near(soft-holding.Use.Total, old) {
 			continue
 		}
@@ -69,10 +74,10 @@ func (plan *MemoryPlan) bound(last MemoryPlan, in MemoryInput, margin Bytes) {
 			old.Hard = Unlimited
 		}
 		least := max(held+slack, startMemory)
-		hard := held + plan.Room
+		hard := held + plan.Room + outside
 		// With no soft bound, the hard one has to take the cache. A workload with little of it keeps all of the room.
 		if in.HardOnly && holding.Use.Cache() > mostSlack {
-			hard = held + caches.roomFor(holding.Use, plan.Room)
+			hard = held + caches.roomFor(holding.Use, plan.Room+outside)
 			plan.ReadIn = min(plan.ReadIn, timeToFill(hard-held))
 		}
 		bound := MemoryBound{

@@ -16,9 +16,9 @@ type Claims struct {
 	Pods        int64
 }
 
-// With adds a pod, unless it has finished.
+// With adds a pod, unless it has finished. A unit claims nothing.
 func (c Claims) With(pod *Pod) Claims {
-	if pod.Finished {
+	if pod.Finished || pod.Unit {
 		return c
 	}
 	return Claims{Ebbd: c.Ebbd.Plus(pod.Claim), Koordinator: c.Koordinator.Plus(pod.KoordinatorClaim), Pods: c.Pods + 1}

@@ -24,6 +24,8 @@ func Classify(pod *Pod, tier Tier) (kind Kind, reason string) {
 		return KindBestEffort, "it is under the BestEffort cgroup and not in the pod list"
 	case pod == nil:
 		return KindService, "it is outside the BestEffort cgroup and not in the pod list"
+	case pod.Unit:
+		return KindBatch, "it is in batch.slice, or the settings name it"
 	case pod.Labelled:
 		return KindBatch, "it has the label ebbd/batch=true"
 	case pod.Class == "BE":

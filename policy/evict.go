@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 )
 
@@ -9,6 +10,13 @@ import (
 type Candidate struct {
 	Pod  *Pod
 	Held Bytes
+}
+
+func (c Candidate) String() string {
+	if c.Pod.Unit {
+		return fmt.Sprintf("the unit holds %v", c.Held)
+	}
+	return fmt.Sprintf("the pod has priority %d and holds %v against a request of %v", c.Pod.Priority, c.Held, c.Pod.Request().Memory)
 }
 
 // Evictable reports whether ebbd may ever evict the pod, which is nil when only its cgroup is known.

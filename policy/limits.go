@@ -35,6 +35,8 @@ type PodPlan struct {
 	KubeletThrottles bool
 
 	Reasons Reasons
+
+	unitMemory Bytes
 }
 
 // PodInput is all that a pod's plan depends on.
@@ -62,7 +64,11 @@ func PlanPod(in PodInput) PodPlan {
 	plan := PodPlan{Kind: kind, Entitlement: in.entitlement(), Reasons: Reasons{"It is " + string(kind) + ": " + reason + "."}}
 	switch kind {
 	case KindBatch:
-		plan.limit(in)
+		if in.Pod.Unit {
+			plan.planUnit(in)
+		} else {
+			plan.limit(in)
+		}
 	case KindCritical:
 		plan.weigh(in, MaxShares, "the highest, so that batch cannot starve it")
 	case KindBestEffort:
@@ -87,8 +93,10 @@ func AdoptPod(in PodInput, kind Kind, own Limits) PodPlan {
 	return plan
 }
 
-// MemoryLimit is the pod's own, as far as ebbd sets it.
-func (plan *PodPlan) MemoryLimit() Bytes { return cmp.Or(plan.Pod.Want.Memory, Unlimited) }
+// MemoryLimit is a unit's own, or a pod's as far as ebbd sets it.
+func (plan *PodPlan) MemoryLimit() Bytes {
+	return cmp.Or(plan.Pod.Want.Memory, plan.unitMemory, Unlimited)
+}
 
 // TightensMemory reports whether one of the pod's memory limits is lower than kubelet would have it.
 func (plan *PodPlan) TightensMemory() bool {

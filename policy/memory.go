@@ -49,9 +49,10 @@ type MemorySettings struct {
 
 // Holding is one batch workload's memory.
 type Holding struct {
-	UID   string
-	Limit Bytes // its own
-	Use   MemoryUse
+	UID    string
+	Limit  Bytes // its own
+	Use    MemoryUse
+	OnHost bool // it is outside the pods root
 }
 
 // MemoryInput is one reading of the node.
@@ -74,6 +75,16 @@ func (in MemoryInput) BatchUse() (sum MemoryUse) {
 	return sum
 }
 
+// BatchInPods adds up those inside the pods root.
+func (in MemoryInput) BatchInPods() (sum MemoryUse) {
+	for _, holding := range in.Batch {
+		if !holding.OnHost {
+			sum = sum.plus(holding.Use)
+		}
+	}
+	return sum
+}
+
 // MemoryPlan is the node's plan for memory. The next plan is made from it.
 type MemoryPlan struct {
 	Headroom Bytes                  // what services can take before anything they use is lost
@@ -82,6 +93,7 @@ type MemoryPlan struct {
 	Bounds   map[string]MemoryBound // by UID, for the batch workloads that need one
 	Release  Bytes                  // how much evictions should free
 	Why      string                 // for the release
+	PodsOnly bool                   // only the pods root is short, so ending a workload outside it would not help
 	ReadAt   time.Duration
 	ReadIn   time.Duration // how long the next reading can wait
 	Reasons  Reasons
@@ -101,9 +113,14 @@ const (
 func PlanMemory(last MemoryPlan, in MemoryInput, settings MemorySettings) MemoryPlan {
 	capacity := min(in.Machine.Total, in.PodsLimit)
 	margin := max(capacity*Bytes(settings.ReservePercent)/100, min(minReserve, capacity/3))
-	plan := MemoryPlan{Headroom: in.headroom(), Reserve: in.KubeletThreshold + margin, Room: Unlimited, ReadAt: in.Now, ReadIn: time.Second}
-	plan.Reasons.Addf("Memory headroom is %v, the lesser of the machine's and the pods root's. The reserve is %v above kubelet's threshold of %v.",
-		plan.Headroom, margin, in.KubeletThreshold)
+	onMachine, inPodsRoot := in.headroom()
+	plan := MemoryPlan{Headroom: min(onMachine, inPodsRoot), Reserve: in.KubeletThreshold + margin, Room: Unlimited, ReadAt: in.Now, ReadIn: time.Second}
+	if in.KubeletThreshold == 0 {
+		plan.Reasons.Addf("Memory headroom is %v, and the reserve is %v.", plan.Headroom, margin)
+	} else {
+		plan.Reasons.Addf("Memory headroom is %v, the lesser of the machine's and the pods root's. The reserve is %v above kubelet's threshold of %v.",
+			plan.Headroom, margin, in.KubeletThreshold)
+	}
 	if len(in.Batch) == 0 {
 		return plan
 	}
@@ -112,6 +129,7 @@ func PlanMemory(last MemoryPlan, in MemoryInput, settings MemorySettings) Memory
 	if settings.Protect {
 		if line := plan.Reserve - margin/4; plan.Headroom < line {
 			plan.evict(line-plan.Headroom, fmt.Sprintf("memory headroom is %v, below the threshold of %v", plan.Headroom, line))
+			plan.PodsOnly = onMachine >= line
 		}
 		plan.bound(last, in, margin)
 	}
@@ -123,11 +141,11 @@ func PlanMemory(last MemoryPlan, in MemoryInput, settings MemorySettings) Memory
 
 // headroom counts pods' active cache as their working set, as kubelet does, but for batch's, which can all be taken
 // back. The host's is left to the kernel: it is mostly old images and logs, which stay active until memory is needed.
-func (in MemoryInput) headroom() Bytes {
-	onMachine := in.Machine.Available - in.Pods.ActiveCache
-	inPodsRoot := in.PodsLimit - in.Pods.WorkingSet()
-	batchCache := min(in.BatchUse().ActiveCache, in.Pods.ActiveCache)
-	return max(0, min(onMachine, inPodsRoot)+batchCache)
+func (in MemoryInput) headroom() (onMachine, inPodsRoot Bytes) {
+	batchCache := min(in.BatchInPods().ActiveCache, in.Pods.ActiveCache)
+	onMachine = max(0, in.Machine.Available-in.Pods.ActiveCache+batchCache)
+	inPodsRoot = max(0, min(in.PodsLimit, in.Machine.Total)-in.Pods.WorkingSet()+batchCache)
+	return onMachine, inPodsRoot
 }
 
 // evictByPercent is Koordinator's rule.
@@ -145,6 +163,7 @@ func (plan *MemoryPlan) evictByPercent(machine MachineMemory, settings MemorySet
 func (plan *MemoryPlan) evict(release Bytes, why string) {
 	plan.Release = release
 	plan.Why = why
+	plan.PodsOnly = false
 	plan.Reasons.Addf("Evictions should free %v: %s.", release, why)
 }
 

@@ -13,7 +13,9 @@ type Picker struct {
 	Online     topology.CPUSet
 	Eligible   topology.CPUSet // where batch may run
 	LastResort topology.CPUSet // where it runs if no CPU is eligible; empty for anywhere
-	cores      [][]topology.CPU
+	// NoPlacement is for a host without pods. Units cannot be confined to cores.
+	NoPlacement bool
+	cores       [][]topology.CPU
 }
 
 // NewPicker ranks the cores that have a CPU which is online, not isolated and not forbidden.

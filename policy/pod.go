@@ -13,6 +13,7 @@ type Pod struct {
 	Namespace string
 	Name      string
 
+	Unit          bool   // it is no pod: see UnitSpec
 	Labelled      bool   // with ebbd/batch=true
 	Class         string // Koordinator's QoS label if it holds a known class
 	Marker        Marker
@@ -78,10 +79,16 @@ const (
 	Guaranteed Tier = "Guaranteed"
 	Burstable  Tier = "Burstable"
 	BestEffort Tier = "BestEffort"
+	Host       Tier = "Host" // outside the pods root
 )
 
-// FullName is namespace/name.
-func (p *Pod) FullName() string { return p.Namespace + "/" + p.Name }
+// FullName is namespace/name, or a unit's name.
+func (p *Pod) FullName() string {
+	if p.Unit {
+		return p.Name
+	}
+	return p.Namespace + "/" + p.Name
+}
 
 func (p *Pod) hasBatchValues() bool {
 	return slices.ContainsFunc(p.Containers, func(c Container) bool { return c.Batch != Resources{} })

@@ -14,6 +14,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
+	"github.com/ebbd/ebbd/daemon/bpf"
 	"github.com/ebbd/ebbd/policy"
 )
 
@@ -36,6 +37,7 @@ type Probe struct {
 	objects bpfObjects
 	hooks   []link.Link
 	sysfs   string
+	units   bpf.Units
 
 	users  []bpfUser
 	counts []bpfCount
@@ -46,6 +48,7 @@ type Terms struct {
 	// The ids that the I/O controller has for the pods root and for the Burstable and BestEffort roots. They can change:
 	// on cgroup v1, systemd removes that controller's empty groups at each reload.
 	Pods, Burstable, BestEffort uint64
+	Units                       bpf.IDs
 
 	ToleratedWait time.Duration
 }
@@ -56,6 +59,7 @@ func Start(sysfs string) (*Probe, error) {
 	if err := p.load(); err != nil {
 		return nil, fmt.Errorf("load the BPF program for disks: %w", err)
 	}
+	p.units = bpf.Units{Map: p.objects.Units, Count: p.objects.UnitCount}
 	p.users = make([]bpfUser, p.objects.Counts.MaxEntries())
 	p.counts = make([]bpfCount, len(p.users))
 	return p, nil
@@ -102,6 +106,7 @@ func (p *Probe) Close() {
 
 // Take returns what has been counted since the last call, and sets the terms from now on.
 func (p *Probe) Take(terms Terms) ([]Count, error) {
+	p.units.Set(terms.Units)
 	err := errors.Join(
 		p.objects.PodsRoot.Set(terms.Pods),
 		p.objects.BurstableRoot.Set(terms.Burstable),

@@ -38,12 +38,14 @@ type bpfUser struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	bpfMapCounts         = "counts"
+	bpfMapUnits          = "units"
 	bpfProgOnComplete    = "on_complete"
 	bpfProgOnWait        = "on_wait"
 	bpfVarBesteffortRoot = "besteffort_root"
 	bpfVarBurstableRoot  = "burstable_root"
 	bpfVarPodsRoot       = "pods_root"
 	bpfVarToleratedNs    = "tolerated_ns"
+	bpfVarUnitCount      = "unit_count"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -97,6 +99,7 @@ type bpfProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
 	Counts *ebpf.MapSpec `ebpf:"counts"`
+	Units  *ebpf.MapSpec `ebpf:"units"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
@@ -107,6 +110,7 @@ type bpfVariableSpecs struct {
 	BurstableRoot  *ebpf.VariableSpec `ebpf:"burstable_root"`
 	PodsRoot       *ebpf.VariableSpec `ebpf:"pods_root"`
 	ToleratedNs    *ebpf.VariableSpec `ebpf:"tolerated_ns"`
+	UnitCount      *ebpf.VariableSpec `ebpf:"unit_count"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -130,11 +134,13 @@ func (o *bpfObjects) Close() error {
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
 	Counts *ebpf.Map `ebpf:"counts"`
+	Units  *ebpf.Map `ebpf:"units"`
 }
 
 func (m *bpfMaps) Close() error {
 	return _BpfClose(
 		m.Counts,
+		m.Units,
 	)
 }
 
@@ -146,6 +152,7 @@ type bpfVariables struct {
 	BurstableRoot  *ebpf.Variable `ebpf:"burstable_root"`
 	PodsRoot       *ebpf.Variable `ebpf:"pods_root"`
 	ToleratedNs    *ebpf.Variable `ebpf:"tolerated_ns"`
+	UnitCount      *ebpf.Variable `ebpf:"unit_count"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.

@@ -64,6 +64,10 @@ func checkForm(form, text string) error {
 	var valid bool
 	var expected string
 	switch form {
+	case "unit":
+		return checkUnit(text)
+	case "cgroup":
+		return checkCgroup(text)
 	case "path":
 		valid = filepath.IsAbs(text)
 		expected = "an absolute path"

@@ -62,8 +62,11 @@ type Config struct {
 	origins map[string]string // by key
 }
 
-// Batch adds ways to mark a batch pod to Koordinator's.
+// Batch says which units are batch, and adds ways to mark a batch pod to Koordinator's.
 type Batch struct {
+	Slice              bool     `toml:"slice"`
+	Units              []string `toml:"units" form:"unit"`
+	Cgroups            []string `toml:"cgroups" form:"cgroup"`
 	Labels             []string `toml:"labels" form:"marker"`
 	Annotations        []string `toml:"annotations" form:"marker"`
 	MillicoreResources []string `toml:"millicore_resources" form:"resource"`
@@ -98,6 +101,7 @@ func Default() *Config {
 	c.Capacity.CPUPercent = 60
 	c.Capacity.MemoryPercent = 65
 	c.Capacity.Window = Duration(5 * time.Minute)
+	c.Batch.Slice = true
 	c.Kubernetes.PodSource = "auto"
 	c.Node.LogDir = "/var/log"
 	return c
@@ -106,6 +110,11 @@ func Default() *Config {
 // Reports says whether ebbd puts anything on the Node.
 func (c *Config) Reports() bool {
 	return c.Report.Topology || c.Report.BatchCapacity || c.Report.Condition
+}
+
+// NamesKubelet reports whether a setting makes sense only on a Kubernetes node.
+func (c *Config) NamesKubelet() bool {
+	return c.Reports() || c.Koordinator.Enable || c.Node.PodsCgroup != "" || c.Kubernetes.KubeletURL != ""
 }
 
 // CPUSettings is policy's view of [cpu].

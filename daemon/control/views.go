@@ -12,24 +12,26 @@ import (
 
 // Status is the node at a glance. In observe mode its plans are what ebbd would have done.
 type Status struct {
-	Version   string              `json:"version"`
-	Mode      string              `json:"mode"`
-	Healthy   bool                `json:"healthy"` // no problem is an error
-	Problems  []health.Problem    `json:"problems"`
-	Started   time.Time           `json:"started"`
-	Ticked    time.Time           `json:"ticked"`
-	Cgroups   string              `json:"cgroups"`
-	PodSource string              `json:"pod_source"` // "kubelet", "api" or "none"
-	Pods      map[policy.Kind]int `json:"pods"`
-	Orders    Orders              `json:"orders"`
-	CPU       CPU                 `json:"cpu"`
-	Wait      Wait                `json:"wait"`
-	Memory    Memory              `json:"memory"`
-	Disks     Disks               `json:"disks"`
-	Capacity  Capacity            `json:"capacity"`
-	Counters  cgroupfs.Counters   `json:"counters"`
-	Evictions Evictions           `json:"evictions"`
-	History   []Moment            `json:"history,omitempty"` // a point a second, oldest first
+	Version    string              `json:"version"`
+	Mode       string              `json:"mode"`
+	Healthy    bool                `json:"healthy"` // no problem is an error
+	Problems   []health.Problem    `json:"problems"`
+	Started    time.Time           `json:"started"`
+	Ticked     time.Time           `json:"ticked"`
+	Cgroups    string              `json:"cgroups"`
+	PodSource  string              `json:"pod_source"` // "kubelet", "api" or "none"
+	Pods       map[policy.Kind]int `json:"pods"`
+	Units      int                 `json:"units"`      // all are batch
+	Kubernetes bool                `json:"kubernetes"` // there is some sign of a kubelet
+	Orders     Orders              `json:"orders"`
+	CPU        CPU                 `json:"cpu"`
+	Wait       Wait                `json:"wait"`
+	Memory     Memory              `json:"memory"`
+	Disks      Disks               `json:"disks"`
+	Capacity   Capacity            `json:"capacity"`
+	Counters   cgroupfs.Counters   `json:"counters"`
+	Evictions  Evictions           `json:"evictions"`
+	History    []Moment            `json:"history,omitempty"` // a point a second, oldest first
 }
 
 // CPU is the node's plan for CPU.
@@ -143,7 +145,7 @@ type Orders struct {
 
 // Pod is one pod's cgroup.
 type Pod struct {
-	Namespace string         `json:"namespace"` // empty while the pod is not in the pod list
+	Namespace string         `json:"namespace"` // empty for a unit, and while a pod is not in the pod list
 	Name      string         `json:"name"`
 	UID       string         `json:"uid"`
 	Kind      policy.Kind    `json:"kind"`

@@ -64,7 +64,9 @@ func Examine(ctx context.Context, configPath, sysfs string) ([]Finding, error) {
 	f.add("rival agents", health.Rival, health.ErrorIf(neighbours.KoordletPID != 0, "koordlet runs as process %d", neighbours.KoordletPID), "no koordlet runs")
 	kubelet := host.FindKubelet("", neighbours.KubeletArgs, settings)
 	f.add("kubelet", health.KubeletConfig, kubelet.ConfigErr, describeKubelet(neighbours))
-	f.checkKernel(settings, sysfs, kubelet)
+	if hasPods := f.checkKernel(settings, sysfs, kubelet); !hasPods && !kubelet.Expected {
+		return f, nil
+	}
 	client := kube.NewClient(kubelet.Endpoints)
 	defer client.Close()
 	f.checkAccess(ctx, client, settings)
@@ -78,7 +80,7 @@ func describeKubelet(neighbours host.Neighbours) string {
 	return fmt.Sprintf("runs as process %d, and its configuration can be read", neighbours.KubeletPID)
 }
 
-func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet host.Kubelet) {
+func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet host.Kubelet) (hasPods bool) {
 	machine, err1 := topology.Read(sysfs)
 	assigned, err2 := topology.ReadAssignments(kubelet.Checkpoint)
 	machine = cmp.Or(machine, &topology.Machine{})
@@ -86,6 +88,10 @@ func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet ho
 		fmt.Sprintf("%d on %d cores, %d of them exclusive", len(machine.CPUs), len(machine.Cores()), assigned.Exclusive.Len()))
 
 	layout, err := cgroupfs.Locate(cgroupfs.Linux{}, settings.Node.PodsCgroup)
+	hasPods = err == nil
+	if errors.Is(err, cgroupfs.ErrNoTree) && !kubelet.Expected {
+		err = nil
+	}
 	f.add("cgroups", health.NoCgroups, err, fmt.Sprint(layout))
 	var pods, burstable, bestEffort uint64
 	if err == nil {
@@ -103,6 +109,7 @@ func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet ho
 		}
 		f.add("BPF", health.NoBPF, err, "the programs load and attach")
 	}
+	return hasPods
 }
 
 func tryProbe(probe interface {

@@ -22,13 +22,20 @@ type API interface {
 	RecordEvent(ctx context.Context, pod *policy.Pod, reason, message string) error
 }
 
+// Systemd is what ending a unit needs of systemd. Neither call waits for the unit to go.
+type Systemd interface {
+	Stop(ctx context.Context, unit string) error
+	Kill(ctx context.Context, unit string) error
+}
+
 // Terms are the parts of the daemon's settings and state that evictions depend on.
 type Terms struct {
-	API       API
-	Listed    bool // there is a current pod list
-	Enforcing bool
-	ForMemory bool          // ebbd may evict when memory is short
-	Grace     time.Duration // for a pod that is evicted for memory
+	API        API
+	Listed     bool // there is a current pod list
+	Enforcing  bool
+	ForMemory  bool          // ebbd may evict pods when memory is short
+	StopsUnits bool          // and stop units
+	Grace      time.Duration // for a workload that is ended for memory
 }
 
 // Options connect an Evictor to the rest of the daemon.
@@ -37,6 +44,7 @@ type Options struct {
 	Board   *health.Board
 	Log     zerolog.Logger
 	Table   *workload.Table
+	Systemd Systemd
 	Counts  *control.Evictions
 	Terms   func() Terms
 	Decide  func(pod, text string) // notes a decision for `ebbd explain`
@@ -80,29 +88,36 @@ func (e *Evictor) FreeMemory(plan *policy.MemoryPlan, holdings []policy.Holding)
 	for _, holding := range holdings {
 		switch w := e.Table.All()[holding.UID]; {
 		case w == nil:
+		case holding.OnHost && plan.PodsOnly:
 		case e.stateOf(w).returnsMemory():
 			release -= holding.Use.Held()
-		case terms.ForMemory && e.mayAsk(w, terms):
+		case terms.forMemory(w) && e.mayAsk(w, terms):
 			candidates = append(candidates, policy.Candidate{Pod: w.Spec, Held: holding.Use.Held()})
 		}
 	}
 
 	victims := policy.ChooseVictims(candidates, release)
 	for _, victim := range victims {
-		why := fmt.Sprintf("%s, so %v must be freed; the pod has priority %d and holds %v against a request of %v",
-			plan.Why, release, victim.Pod.Priority, victim.Held, victim.Pod.Request().Memory)
+		why := fmt.Sprintf("%s, so %v must be freed; %s", plan.Why, release, victim)
 		e.ask(e.Table.All()[victim.Pod.UID], terms.Grace, why)
 	}
 	e.Board.Set(health.MemoryShort, health.ErrorIf(release > 0 && len(victims) == 0, "%s", plan.Why))
 	return release > 0
 }
 
-// Drain evicts a few more batch pods. Nothing is short, so they keep their own grace periods.
+func (t Terms) forMemory(w *workload.Workload) bool {
+	if w.Unit {
+		return t.StopsUnits
+	}
+	return t.ForMemory
+}
+
+// Drain evicts a few more batch pods. Nothing is short, so they keep their own grace periods. Units have nowhere else to go.
 func (e *Evictor) Drain() {
 	terms := e.Terms()
 	count := 0
 	for _, w := range e.Table.All() {
-		if count < drainRate && e.mayAsk(w, terms) && e.stateOf(w) != lingering && !w.Spec.Terminating {
+		if count < drainRate && !w.Unit && e.mayAsk(w, terms) && e.stateOf(w) != lingering && !w.Spec.Terminating {
 			count++
 			e.ask(w, ownGrace, "the node is being drained of batch")
 		}
@@ -110,7 +125,8 @@ func (e *Evictor) Drain() {
 }
 
 func (e *Evictor) mayAsk(w *workload.Workload, terms Terms) bool {
-	if !terms.Listed || !terms.API.HasAPI() || !policy.Evictable(w.Spec, w.Tier) {
+	reachable := w.Unit || (terms.Listed && terms.API.HasAPI())
+	if !reachable || !policy.Evictable(w.Spec, w.Tier) {
 		return false
 	}
 	state := e.stateOf(w)
@@ -130,7 +146,12 @@ func (e *Evictor) ask(w *workload.Workload, grace time.Duration, why string) {
 	e.enter(w, asked)
 	spec := w.Spec
 	e.Loop.Go(func(ctx context.Context) {
-		err := terms.API.Evict(ctx, spec, grace)
+		var err error
+		if spec.Unit {
+			err = e.Systemd.Stop(ctx, spec.Name)
+		} else {
+			err = terms.API.Evict(ctx, spec, grace)
+		}
 		e.Loop.Post(func() {
 			if err != nil {
 				e.takeRefusal(w, why, err)
@@ -143,8 +164,14 @@ func (e *Evictor) ask(w *workload.Workload, grace time.Duration, why string) {
 
 func (e *Evictor) takeAcceptance(w *workload.Workload, grace time.Duration, why string) {
 	e.Counts.Accepted++
-	e.Decide(w.Name(), "Evicted it: "+why+".")
-	e.Log.Info().Str("pod", w.Name()).Str("reason", why).Msg("evicted")
+	if w.Unit {
+		e.Decide(w.Name(), "Stopped it: "+why+".")
+		e.Log.Info().Str("unit", w.Name()).Str("reason", why).Msg("stopped")
+		e.killAfter(w, grace)
+	} else {
+		e.Decide(w.Name(), "Evicted it: "+why+".")
+		e.Log.Info().Str("pod", w.Name()).Str("reason", why).Msg("evicted")
+	}
 	e.recordEvent(w, "EvictedByEbbd", "Evicted by ebbd: "+why+".")
 	if grace == ownGrace {
 		e.enter(w, leaving)
@@ -152,6 +179,18 @@ func (e *Evictor) takeAcceptance(w *workload.Workload, grace time.Duration, why 
 		e.enter(w, hurried)
 	}
 	e.Table.SetVictim(w, true)
+}
+
+// killAfter does for a unit what kubelet does for a pod. systemd itself would wait for 90 s.
+func (e *Evictor) killAfter(w *workload.Workload, grace time.Duration) {
+	name := w.Name()
+	time.AfterFunc(grace, func() {
+		e.Loop.Post(func() {
+			if e.exits[w] != nil {
+				e.Loop.Go(func(ctx context.Context) { _ = e.Systemd.Kill(ctx, name) }) // one that stays is reported as stuck
+			}
+		})
+	})
 }
 
 func (e *Evictor) takeRefusal(w *workload.Workload, why string, err error) {
@@ -172,7 +211,7 @@ func (e *Evictor) takeRefusal(w *workload.Workload, why string, err error) {
 
 func (e *Evictor) recordEvent(w *workload.Workload, reason, message string) {
 	api, spec := e.Terms().API, w.Spec
-	if spec == nil || !api.HasAPI() {
+	if spec == nil || spec.Unit || !api.HasAPI() {
 		return
 	}
 	e.Loop.Go(func(ctx context.Context) {

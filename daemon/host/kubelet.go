@@ -22,6 +22,8 @@ type Kubelet struct {
 	Endpoints  kube.Endpoints `yaml:"-"`
 	Checkpoint string         `yaml:"-"` // the CPU manager's
 	Logs       Logs           `yaml:"-"`
+	// Expected says that there is some sign of a kubelet: a process, a kubeconfig, or a setting of ebbd's.
+	Expected bool `yaml:"-"`
 
 	// ConfigErr says why the files could not be read. Their last good reading then stands in, if there was one.
 	ConfigErr error    `yaml:"-"`
@@ -96,6 +98,7 @@ func (k *Kubelet) Refresh(root string, args []string, settings *config.Config) {
 	rootDir := cmp.Or(settings.Node.KubeletDir, flags.rootDir, "/var/lib/kubelet")
 	k.Checkpoint = filepath.Join(rootDir, "cpu_manager_state")
 	k.Endpoints = k.endpoints(flags, settings.Kubernetes)
+	k.Expected = len(args) > 0 || k.Endpoints.Kubeconfig != "" || settings.NamesKubelet()
 }
 
 // usualFlags stands in for the command line, going by the first distribution whose kubeconfig exists.

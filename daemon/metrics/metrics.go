@@ -84,6 +84,7 @@ func (out output) daemon(s control.Status) {
 	for _, kind := range []policy.Kind{policy.KindService, policy.KindBatch, policy.KindBestEffort, policy.KindCritical} {
 		out.gauge("pods", "Pods by kind.", float64(s.Pods[kind]), "kind", string(kind))
 	}
+	out.gauge("units", "Batch units.", float64(s.Units))
 }
 
 func (out output) cpu(s control.Status) {

@@ -72,6 +72,7 @@ const (
 	bpfMapCpus                    = "cpus"
 	bpfMapPods                    = "pods"
 	bpfMapThrottles               = "throttles"
+	bpfMapUnits                   = "units"
 	bpfProgOnSwitch               = "on_switch"
 	bpfVarBehindHostAlarmNs       = "behind_host_alarm_ns"
 	bpfVarBehindHostNs            = "behind_host_ns"
@@ -86,6 +87,7 @@ const (
 	bpfVarSystemSlice             = "system_slice"
 	bpfVarToleratedNs             = "tolerated_ns"
 	bpfVarToleratedWithIndirectNs = "tolerated_with_indirect_ns"
+	bpfVarUnitCount               = "unit_count"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -141,6 +143,7 @@ type bpfMapSpecs struct {
 	Cpus      *ebpf.MapSpec `ebpf:"cpus"`
 	Pods      *ebpf.MapSpec `ebpf:"pods"`
 	Throttles *ebpf.MapSpec `ebpf:"throttles"`
+	Units     *ebpf.MapSpec `ebpf:"units"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
@@ -160,6 +163,7 @@ type bpfVariableSpecs struct {
 	SystemSlice             *ebpf.VariableSpec `ebpf:"system_slice"`
 	ToleratedNs             *ebpf.VariableSpec `ebpf:"tolerated_ns"`
 	ToleratedWithIndirectNs *ebpf.VariableSpec `ebpf:"tolerated_with_indirect_ns"`
+	UnitCount               *ebpf.VariableSpec `ebpf:"unit_count"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -186,6 +190,7 @@ type bpfMaps struct {
 	Cpus      *ebpf.Map `ebpf:"cpus"`
 	Pods      *ebpf.Map `ebpf:"pods"`
 	Throttles *ebpf.Map `ebpf:"throttles"`
+	Units     *ebpf.Map `ebpf:"units"`
 }
 
 func (m *bpfMaps) Close() error {
@@ -194,6 +199,7 @@ func (m *bpfMaps) Close() error {
 		m.Cpus,
 		m.Pods,
 		m.Throttles,
+		m.Units,
 	)
 }
 
@@ -214,6 +220,7 @@ type bpfVariables struct {
 	SystemSlice             *ebpf.Variable `ebpf:"system_slice"`
 	ToleratedNs             *ebpf.Variable `ebpf:"tolerated_ns"`
 	ToleratedWithIndirectNs *ebpf.Variable `ebpf:"tolerated_with_indirect_ns"`
+	UnitCount               *ebpf.Variable `ebpf:"unit_count"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.

@@ -10,6 +10,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/cilium/ebpf/ringbuf"
 
+	"github.com/ebbd/ebbd/daemon/bpf"
 	"github.com/ebbd/ebbd/daemon/mailbox"
 )
 
@@ -21,6 +22,7 @@ type Probe struct {
 	hook    link.Link
 	reader  *ringbuf.Reader
 	alarms  chan struct{}
+	units   bpf.Units
 }
 
 // Start loads the program, given the cgroup ids of the pods root, the Burstable and BestEffort roots, and system.slice.
@@ -49,6 +51,7 @@ func Start(pods, burstable, bestEffort, systemSlice uint64) (*Probe, error) {
 		p.objects.Close()
 		return nil, fmt.Errorf("set up the BPF program: %w", err)
 	}
+	p.units = bpf.Units{Map: p.objects.Units, Count: p.objects.UnitCount}
 	go p.forwardAlarms()
 	return p, nil
 }
@@ -132,10 +135,12 @@ type Terms struct {
 	Tolerated, ToleratedWithIndirect time.Duration
 	// The values of Late and BehindHost at which to raise it; 0 means never.
 	LateAlarm, BehindHostAlarm time.Duration
+	Units                      bpf.IDs
 }
 
 // Arm sets the terms.
 func (p *Probe) Arm(terms Terms) {
+	p.units.Set(terms.Units)
 	_ = p.objects.ToleratedNs.Set(uint64(terms.Tolerated)) // fails only for a wrong size
 	_ = p.objects.ToleratedWithIndirectNs.Set(uint64(terms.ToleratedWithIndirect))
 	_ = p.objects.LateAlarmNs.Set(uint64(terms.LateAlarm))

@@ -38,9 +38,8 @@ const (
 func (s *Sensor) readCPU(now time.Duration, request Request) (use policy.CPUUse, elapsed time.Duration, err error) {
 	c := &s.cpu
 	node, exclusive, nodeErr := s.host.Busy(request.Layout.Exclusive)
-	pods, podsErr := c.podsRoot.CPUTime()
-	bestEffort, bestEffortErr := c.bestEffortRoot.CPUTime()
-	if err := errors.Join(nodeErr, podsErr, bestEffortErr); err != nil {
+	pods, bestEffort, rootsErr := s.readRoots()
+	if err := errors.Join(nodeErr, rootsErr); err != nil {
 		return use, 0, err
 	}
 	if c.exclusiveCPUs != request.Layout.Exclusive {
@@ -50,11 +49,15 @@ func (s *Sensor) readCPU(now time.Duration, request Request) (use policy.CPUUse,
 
 	suppressed, elapsed := c.bestEffort.advance(bestEffort, now)
 	c.unexplained += suppressed
+	var onHost time.Duration
 	for each := range c.apart {
 		grown := c.read(each, now, elapsed)
-		if each.Kind.Suppressed() {
+		switch {
+		case each.Tier == policy.Host:
+			onHost += grown
+		case each.Kind.Suppressed():
 			suppressed += grown
-		} else {
+		default:
 			suppressed -= grown
 		}
 	}
@@ -63,11 +66,21 @@ func (s *Sensor) readCPU(now time.Duration, request Request) (use policy.CPUUse,
 	}
 
 	inPods := c.pods.rate(pods, now)
-	use.Batch = policy.RateOf(max(0, suppressed), elapsed)
-	use.Services = max(0, inPods-use.Batch)
-	use.Host = max(0, c.node.rate(node, now)-inPods)
+	batchInPods, batchOnHost := policy.RateOf(max(0, suppressed), elapsed), policy.RateOf(onHost, elapsed)
+	use.Batch = batchInPods + batchOnHost
+	use.Services = max(0, inPods-batchInPods)
+	use.Host = max(0, c.node.rate(node, now)-inPods-batchOnHost)
 	use.Exclusive = c.exclusive.rate(exclusive, now)
 	return use, elapsed, nil
+}
+
+func (s *Sensor) readRoots() (pods, bestEffort time.Duration, err error) {
+	if s.tree.Layout().NoPods {
+		return 0, 0, nil
+	}
+	pods, podsErr := s.cpu.podsRoot.CPUTime()
+	bestEffort, bestEffortErr := s.cpu.bestEffortRoot.CPUTime()
+	return pods, bestEffort, errors.Join(podsErr, bestEffortErr)
 }
 
 // readActive also looks through the quiet workloads, if the active ones do not account for their root's total.

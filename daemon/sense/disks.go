@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ebbd/ebbd/daemon/blockio"
+	"github.com/ebbd/ebbd/daemon/bpf"
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/loop"
 	"github.com/ebbd/ebbd/daemon/workload"
@@ -126,7 +127,14 @@ func (s *Sensor) readDisks(now time.Duration, request Request) {
 		return
 	}
 	pods, burstable, bestEffort := s.tree.Layout().DiskRootIDs()
-	counts, err := d.probe.Take(blockio.Terms{Pods: pods, Burstable: burstable, BestEffort: bestEffort, ToleratedWait: d.settings.ToleratedWait})
+	terms := blockio.Terms{Pods: pods, Burstable: burstable, BestEffort: bestEffort, Units: bpf.IDs{}, ToleratedWait: d.settings.ToleratedWait}
+	for each := range s.units {
+		if each.disk.id == 0 {
+			d.identify(each)
+		}
+		terms.Units[each.disk.id] = true
+	}
+	counts, err := d.probe.Take(terms)
 	s.board.SetPart(health.ReadFailing, "disks", err)
 	d.reading.Protect = d.cappable
 	d.reading.Disks = map[policy.Device]policy.DiskUse{}

@@ -59,7 +59,7 @@ func (h *History) EndSecond(memory policy.MemoryInput, budget policy.Millicores)
 		return
 	}
 	// Active cache counts, as it does for headroom: room that is offered must not be room that eviction takes back.
-	batch := memory.BatchUse()
+	batch := memory.BatchInPods()
 	inServices := memory.Pods.WorkingSet() - batch.WorkingSet()
 	h.Seconds = loop.Recent(h.Seconds, Second{
 		Demand: policy.Demand{

@@ -62,7 +62,7 @@ func (s *Sensor) memoryIsStill(plan *policy.MemoryPlan) bool {
 	if err != nil || last.Machine.Available-machine.Available >= stillBytes {
 		return false
 	}
-	if moved(s.cpu.podsRoot, last.Pods.Total, stillBytes) {
+	if !s.tree.Layout().NoPods && moved(s.cpu.podsRoot, last.Pods.Total, stillBytes) {
 		return false
 	}
 	// One workload can take what another gives back, and its bound has to follow.
@@ -91,20 +91,22 @@ func (s *Sensor) readMemory(now time.Duration, request Request) error {
 		if stirred || rootMoved || !each.measured || each.Tier != policy.BestEffort {
 			s.readHolding(each, stirred)
 		}
-		reading.Batch = append(reading.Batch, policy.Holding{UID: each.UID, Limit: each.MemoryLimit, Use: each.memory})
+		reading.Batch = append(reading.Batch, policy.Holding{UID: each.UID, Limit: each.MemoryLimit, Use: each.memory, OnHost: each.Tier == policy.Host})
 		reading.Stalled = reading.Stalled || each.stalled
 		each.stalled = false
 	}
 
-	pods := s.tree.Layout().Pods()
 	var machineErr, limitErr, podsErr error
 	reading.Machine, machineErr = s.host.Memory()
-	reading.PodsLimit, limitErr = pods.MemoryLimit()
-	reading.Pods, podsErr = pods.Memory()
+	reading.PodsLimit = policy.Unlimited
+	if layout := s.tree.Layout(); !layout.NoPods {
+		reading.PodsLimit, limitErr = layout.Pods().MemoryLimit()
+		reading.Pods, podsErr = layout.Pods().Memory()
+		reading.KubeletThreshold = request.KubeletThreshold(reading.Machine.Total)
+	}
 	if err := errors.Join(machineErr, limitErr, podsErr); err != nil {
 		return fmt.Errorf("read memory: %w", err)
 	}
-	reading.KubeletThreshold = request.KubeletThreshold(reading.Machine.Total)
 	s.memory.reading = reading
 	s.memory.outdated = false
 	s.memory.changed = false

@@ -29,6 +29,7 @@ type Sensor struct {
 	onKill func(w *workload.Workload, atPod bool)
 
 	subjects map[*workload.Workload]*subject
+	units    subjects
 	cpu      cpuReader
 	memory   memoryReader
 	disks    diskReader
@@ -59,6 +60,7 @@ func NewSensor(options Options) *Sensor {
 		waits:    options.Waits,
 		onKill:   options.OnKill,
 		subjects: map[*workload.Workload]*subject{},
+		units:    subjects{},
 		cpu: cpuReader{
 			podsRoot:       tree.Meter(layout.Pods()),
 			bestEffortRoot: tree.Meter(layout.BestEffort()),

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/bpf"
 	"github.com/ebbd/ebbd/daemon/workload"
 	"github.com/ebbd/ebbd/policy"
 )
@@ -41,6 +42,7 @@ func (s *Sensor) Planned(w *workload.Workload) {
 	if !known {
 		each = &subject{Workload: w, meter: s.tree.Meter(w.Dir)}
 		s.subjects[w] = each
+		s.units.Keep(each, w.Unit)
 	}
 	if each.kind != w.Kind {
 		s.takeKind(each)
@@ -78,11 +80,21 @@ func (s *Sensor) Removed(w *workload.Workload) {
 	s.CheckKills(w)
 	each.meter.Close()
 	delete(s.subjects, w)
+	delete(s.units, each)
 	delete(s.cpu.apart, each)
 	delete(s.cpu.active, each)
 	s.memory.keep(each, false)
 	s.disks.forget(each)
 	s.waits.probe.Forget(w.ID)
+}
+
+// UnitIDs returns the ids by which BPF knows the units' tasks.
+func (s *Sensor) UnitIDs() bpf.IDs {
+	ids := make(bpf.IDs, len(s.units))
+	for each := range s.units {
+		ids[each.ID] = true
+	}
+	return ids
 }
 
 // Average returns a workload's use of CPU between the last two surveys.

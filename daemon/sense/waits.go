@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/bpf"
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/loop"
 	"github.com/ebbd/ebbd/daemon/runqueue"
@@ -121,8 +122,8 @@ func (w *Waits) read(in *policy.CPUInput) {
 }
 
 // Arm tells the probe what the plan wants to hear of.
-func (w *Waits) Arm(running bool, tolerated time.Duration, watch policy.WaitWatch) {
-	terms := runqueue.Terms{Tolerated: tolerated, ToleratedWithIndirect: tolerated * time.Duration(watch.IndirectFactor)}
+func (w *Waits) Arm(running bool, tolerated time.Duration, watch policy.WaitWatch, units bpf.IDs) {
+	terms := runqueue.Terms{Units: units, Tolerated: tolerated, ToleratedWithIndirect: tolerated * time.Duration(watch.IndirectFactor)}
 	if watch.Late > 0 {
 		terms.LateAlarm = w.late.total + watch.Late
 	}

@@ -53,7 +53,7 @@ func (s *Scene) ExplainPod(name string, pods []Pod) (control.Explanation, error)
 func (s *Scene) explainGone(name string) (control.Explanation, error) {
 	decisions := s.Decisions.about(func(pod string) bool { return pod == name || strings.HasSuffix(pod, "/"+name) })
 	if len(decisions) == 0 {
-		return control.Explanation{}, fmt.Errorf("no pod %q runs on this node; `ebbd pods` lists those that do", name)
+		return control.Explanation{}, fmt.Errorf("no pod or batch unit %q runs on this node; `ebbd pods` lists those that do", name)
 	}
 	return control.Explanation{Findings: policy.Reasons{"It no longer runs on this node."}, Decisions: decisions}, nil
 }

@@ -23,6 +23,7 @@ type Scene struct {
 	Problems        []health.Problem
 	Orders          control.Orders
 	PodSource       kube.Source
+	ExpectsPods     bool
 	Evicting        bool
 	Evictions       control.Evictions
 	Capacity        control.Capacity
@@ -33,10 +34,11 @@ type Scene struct {
 	Tree
 }
 
-// Tree is the part of a scene that comes from kubelet's cgroups.
+// Tree is the part of a scene that comes from the cgroups.
 type Tree struct {
-	Cgroups  string // empty while they have not been found
-	Counts   map[policy.Kind]int
+	Cgroups  string              // empty while they have not been found
+	Counts   map[policy.Kind]int // of pods
+	Units    int
 	Counters cgroupfs.Counters
 	Layout   sense.Layout
 	Snapshot policy.Snapshot
@@ -45,6 +47,7 @@ type Tree struct {
 	ShortAt  time.Duration // when evictions were last needed
 	Claims   policy.Claims
 
+	NoPods     bool
 	V2         bool
 	DiskSource string
 	DiskLacks  string

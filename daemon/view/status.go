@@ -14,18 +14,20 @@ import (
 // Status is the node at a glance.
 func (s *Scene) Status() control.Status {
 	status := control.Status{
-		Version:   s.Version,
-		Mode:      s.Mode,
-		Healthy:   !slices.ContainsFunc(s.Problems, func(p health.Problem) bool { return p.Severity == health.Error }),
-		Problems:  s.Problems,
-		Started:   s.Started,
-		Ticked:    s.Ticked,
-		Cgroups:   cmp.Or(s.Cgroups, "not found yet"),
-		PodSource: cmp.Or(string(s.PodSource), "none"),
-		Pods:      s.Counts,
-		Orders:    s.Orders,
-		CPU:       s.cpu(),
-		Wait:      s.Wait,
+		Version:    s.Version,
+		Mode:       s.Mode,
+		Healthy:    !slices.ContainsFunc(s.Problems, func(p health.Problem) bool { return p.Severity == health.Error }),
+		Problems:   s.Problems,
+		Started:    s.Started,
+		Ticked:     s.Ticked,
+		Cgroups:    cmp.Or(s.Cgroups, "not found yet"),
+		PodSource:  cmp.Or(string(s.PodSource), "none"),
+		Pods:       s.Counts,
+		Units:      s.Units,
+		Kubernetes: s.ExpectsPods,
+		Orders:     s.Orders,
+		CPU:        s.cpu(),
+		Wait:       s.Wait,
 		Memory: control.Memory{
 			Headroom: s.Plan.Memory.Headroom,
 			Reserve:  s.Plan.Memory.Reserve,
@@ -76,12 +78,12 @@ func (s *Scene) Summary() (state, figures string) {
 	switch {
 	case len(s.Problems) > 0:
 		return string(s.Problems[0].Severity) + ": " + s.Problems[0].Title, ""
-	case s.Cgroups == "":
+	case s.Cgroups == "" || (s.NoPods && s.ExpectsPods):
 		return "waiting for kubelet's cgroups", ""
 	case s.Orders.Drain:
 		state = "draining"
 	}
 	cpus := float64(s.Plan.CPU.Budget) / float64(policy.OneCPU)
-	figures = fmt.Sprintf(", %d batch pods, budget %.1f of %d CPUs, bound by %s", s.Counts[policy.KindBatch], cpus, s.Machine.Online.Len(), s.Plan.CPU.Bound)
+	figures = fmt.Sprintf(", %d batch pods, %d batch units, budget %.1f of %d CPUs, bound by %s", s.Counts[policy.KindBatch], s.Units, cpus, s.Machine.Online.Len(), s.Plan.CPU.Bound)
 	return state + "; " + s.Mode + " mode", figures
 }

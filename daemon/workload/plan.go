@@ -22,10 +22,10 @@ func (t *Table) plan(w *Workload) {
 	}
 
 	if w.Kind != "" {
-		t.counts[w.Kind]--
+		t.count(w, -1)
 	}
-	t.counts[plan.Kind]++
 	w.Kind = plan.Kind
+	t.count(w, 1)
 	w.Entitlement = plan.Entitlement
 	w.MemoryLimit = plan.MemoryLimit()
 	w.EbbdsLimit = plan.TightensMemory()
@@ -34,6 +34,14 @@ func (t *Table) plan(w *Workload) {
 
 	t.follower.Planned(w)
 	t.nameContainers(w, plan)
+}
+
+func (t *Table) count(w *Workload, change int) {
+	if w.Unit {
+		t.units += change
+	} else {
+		t.counts[w.Kind] += change
+	}
 }
 
 // PlanOf returns a workload's plan, with its reasons.
@@ -63,7 +71,7 @@ func (t *Table) inputOf(w *Workload) policy.PodInput {
 func (t *Table) EndBursts() error {
 	var errs []error
 	for _, w := range t.all {
-		if w.Spec != nil && w.Tier != policy.BestEffort {
+		if w.Spec != nil && !w.Unit && w.Tier != policy.BestEffort {
 			errs = append(errs, t.tree.EndBurst(w.UID, t.inputOf(w).KubeletQuotas()))
 		}
 	}
@@ -85,6 +93,9 @@ func (t *Table) isStarting(w *Workload) bool {
 
 // findSpec keeps the last spec of a pod that has left the list while its cgroup is still there.
 func (t *Table) findSpec(w *Workload) *policy.Pod {
+	if w.Unit {
+		return policy.UnitSpec(w.UID, t.tree.UnitLimits(w.UID))
+	}
 	if spec := t.list.pods[w.UID]; spec != nil {
 		return spec
 	}

@@ -39,7 +39,8 @@ type Table struct {
 	settings Settings
 
 	all      map[string]*Workload // by UID
-	counts   map[policy.Kind]int
+	counts   map[policy.Kind]int  // of pods
+	units    int
 	starting Set[*Workload]
 	doubted  Set[*Workload] // the list lacks them, or may be behind
 
@@ -83,12 +84,15 @@ func (t *Table) Close() {
 // All returns the workloads by UID. The caller must not change the map.
 func (t *Table) All() map[string]*Workload { return t.all }
 
-// Counts returns how many there are of each kind. The caller must not change the map.
+// Counts returns how many pods there are of each kind. The caller must not change the map.
 func (t *Table) Counts() map[policy.Kind]int { return t.counts }
+
+// Units returns how many units there are.
+func (t *Table) Units() int { return t.units }
 
 // Suppressible reports whether there is any workload that gives way.
 func (t *Table) Suppressible() bool {
-	return t.counts[policy.KindBatch]+t.counts[policy.KindBestEffort] > 0
+	return t.counts[policy.KindBatch]+t.counts[policy.KindBestEffort]+t.units > 0
 }
 
 // Claims adds to the list's the static pods, and those that kubelet's list lacks just after its restart.
@@ -140,6 +144,8 @@ func (t *Table) Follow(change cgroupfs.Change) {
 	case w == nil:
 	case change.Kind == cgroupfs.PodRemoved:
 		t.remove(w)
+	case w.Unit:
+		t.plan(w) // it has a new limit, or a new process
 	case change.Kind == cgroupfs.PodResized && t.list.Source == kube.FromKubelet && now-w.resizedAt > listGrace:
 		w.resizedAt = now
 		w.askAt = now
@@ -160,11 +166,11 @@ func (t *Table) remove(w *Workload) {
 	delete(t.all, w.UID)
 	delete(t.starting, w)
 	delete(t.doubted, w)
-	t.counts[w.Kind]--
+	t.count(w, -1)
 	t.follower.Removed(w)
 
 	// Kubelet's list is fetched only on demand, and what a finished pod held or claimed should be free soon.
-	if w.Spec != nil && t.list.Source == kube.FromKubelet && (w.Kind == policy.KindBatch || !w.Spec.Pin.IsZero()) {
+	if w.Spec != nil && !w.Unit && t.list.Source == kube.FromKubelet && (w.Kind == policy.KindBatch || !w.Spec.Pin.IsZero()) {
 		t.refetchAt = cmp.Or(t.refetchAt, t.loop.Now()+listGrace)
 	}
 }

@@ -11,7 +11,7 @@ import (
 // Workload is a cgroup with a kind. It is there for as long as its cgroup is.
 type Workload struct {
 	cgroupfs.Pod
-	Spec    *policy.Pod // nil until the pod is in a list
+	Spec    *policy.Pod // nil until the pod is in a list; a unit has a stand-in
 	AddedAt time.Duration
 
 	// These come from its plan.
@@ -49,6 +49,9 @@ func (w *Workload) Leaving() bool { return w.victim || (w.Spec != nil && w.Spec.
 func (w *Workload) Restriction(plan *policy.Plan) policy.Restriction {
 	if w.Spared {
 		return policy.Unrestricted()
+	}
+	if w.Unit {
+		return plan.Restriction(w.UID, w.Kind).ForUnit()
 	}
 	return plan.Restriction(w.UID, w.Kind)
 }

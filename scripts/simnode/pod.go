@@ -31,6 +31,7 @@ type Pod struct {
 	spec                        PodSpec
 	uid, sandboxID, containerID string
 	tier                        tier
+	unit                        string // the cgroup of one that is no pod
 	requests                    map[string]string
 	request, limit              policy.Amounts
 
@@ -242,7 +243,12 @@ func (p *Pod) UID() string { return p.uid }
 func (p *Pod) ContainerID() string { return p.containerID }
 
 // Group is the pod's own group.
-func (p *Pod) Group() Group { return p.node.tierGroup(p.tier).child("pod" + p.uid) }
+func (p *Pod) Group() Group {
+	if p.unit != "" {
+		return Group{node: p.node, path: p.unit}
+	}
+	return p.node.tierGroup(p.tier).child("pod" + p.uid)
+}
 
 // Container is the group of the container main.
 func (p *Pod) Container() Group { return p.Group().container(p.containerID) }

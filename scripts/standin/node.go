@@ -68,6 +68,7 @@ func (n *Node) populate() error {
 	n.Dir = dir
 	settings := fmt.Appendf(nil, `
 kubernetes = { kubeconfig = "none", kubelet_url = %q }
+batch.slice = false
 node = { pods_cgroup = %q, kubelet_dir = %q, log_dir = %q }
 `, n.server.URL, n.Root.Path, dir, dir+"/log")
 	return errors.Join(

@@ -61,9 +61,9 @@ func NewCommand(version string) *cobra.Command {
 	f := &flags{version: version}
 	root := &cobra.Command{
 		Use:   "ebbd",
-		Short: "Let batch pods use what services leave idle on a Kubernetes node",
-		Long: `ebbd lets batch pods use the CPU and memory that services leave idle on a
-Kubernetes node, and takes them back when the services need them.
+		Short: "Let batch work use what services leave idle",
+		Long: `ebbd lets batch work use the CPU, memory and disks that services leave idle, on a
+Kubernetes node or any systemd host, and takes them back when services need them.
 
 Exit codes: 0 success, 1 failure, 2 misuse, 3 status or doctor found an error.`,
 		SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
@@ -71,7 +71,7 @@ Exit codes: 0 success, 1 failure, 2 misuse, 3 status or doctor found an error.`,
 	root.PersistentFlags().StringVar(&f.configPath, "config", config.DefaultPath, "read this `FILE`, and the conf.d beside it")
 	root.PersistentFlags().StringVar(&f.runDir, "run-dir", control.DefaultRunDir, "`DIR` of the socket, the lock and the undo record")
 	root.PersistentFlags().StringVar(&f.stateDir, "state-dir", state.DefaultDir, "`DIR` of what outlasts a reboot")
-	root.AddCommand(f.run(), f.status(), f.pods(), f.explain(), f.topology(), f.doctor(), f.check(), f.config(),
+	root.AddCommand(f.run(), f.exec(), f.status(), f.pods(), f.explain(), f.topology(), f.doctor(), f.check(), f.config(),
 		f.hold(), f.drain(), f.resume(), f.restore(), f.afterStop(), f.showVersion())
 	return root
 }

@@ -12,10 +12,10 @@ import (
 )
 
 func (f *flags) pods() *cobra.Command {
-	command := reading(f, "pods", "List the pods, with their limits and use", func(*cobra.Command, []string) ([]control.Pod, error) {
+	command := reading(f, "pods", "List the pods and batch units, with their limits and use", func(*cobra.Command, []string) ([]control.Pod, error) {
 		return control.Ask[[]control.Pod](f.runDir, control.Request{Verb: "pods"})
 	}, printPods)
-	command.Long = `List the pods, with the limits that their cgroups hold and what they use.
+	command.Long = `List the pods and batch units, with the limits that their cgroups hold and what they use.
 "A -> B" means that the file holds A where the plan wants B.`
 	return command
 }
@@ -29,8 +29,8 @@ func printPods(p *printer, pods []control.Pod) {
 }
 
 func podName(pod control.Pod) string {
-	if pod.Name == "" {
-		return pod.UID
+	if pod.Namespace == "" {
+		return cmp.Or(pod.Name, pod.UID)
 	}
 	return pod.Namespace + "/" + pod.Name
 }
@@ -56,7 +56,7 @@ func (f *flags) explain() *cobra.Command {
 		return control.Ask[control.Explanation](f.runDir, request)
 	}, printExplanation)
 	command.Long = `Show the inputs and arithmetic behind the node's plan and the recent decisions.
-Given a pod, as NAMESPACE/NAME, NAME or UID, say what slows it down, whether
+Given a unit's name, or a pod as NAMESPACE/NAME, NAME or UID, say what slows it down, whether
 batch hurts it, or why it was ended, and point out likely mistakes in its spec.`
 	command.Args = cobra.MaximumNArgs(1)
 	command.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {

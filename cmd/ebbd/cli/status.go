@@ -60,8 +60,13 @@ func printStatus(p *printer, s control.Status) {
 	}
 	p.fieldf("ebbd", "%s (%s, up %v)", state, s.Version, time.Since(s.Started).Round(time.Second))
 	p.row("Cgroups", s.Cgroups)
-	p.fieldf("Pods", "%d batch, %d best-effort, %d critical, %d service; from %s", s.Pods[policy.KindBatch], s.Pods[policy.KindBestEffort],
-		s.Pods[policy.KindCritical], s.Pods[policy.KindService], describeSource(s.PodSource))
+	if s.Kubernetes {
+		p.fieldf("Pods", "%d batch, %d best-effort, %d critical, %d service; from %s", s.Pods[policy.KindBatch], s.Pods[policy.KindBestEffort],
+			s.Pods[policy.KindCritical], s.Pods[policy.KindService], describeSource(s.PodSource))
+	}
+	if s.Units > 0 || !s.Kubernetes {
+		p.fieldf("Units", "%d batch", s.Units)
+	}
 	if s.Orders != (control.Orders{}) {
 		p.row("Orders", describeOrders(s.Orders))
 	}
@@ -96,7 +101,9 @@ func printStatus(p *printer, s control.Status) {
 	p.fieldf("Eviction", "%s; %d evicted, %d refused; %d killed at a bound, %d at a limit", onOff(s.Memory.Evicting),
 		s.Evictions.Accepted, s.Evictions.Refused, s.Evictions.KilledAtBound, s.Evictions.KilledAtLimit)
 	printDisks(p, s.Disks, gets)
-	p.row("Capacity", describeCapacity(s.Capacity))
+	if s.Kubernetes {
+		p.row("Capacity", describeCapacity(s.Capacity))
+	}
 	printHistory(p, s)
 
 	for _, problem := range s.Problems {
