@@ -46,20 +46,6 @@ func (d Dir) set(s setting, want content) error {
 	return err
 }
 
-// clearBurst reports whether there was an allowance to clear.
-func (d Dir) clearBurst() bool {
-	file := d.layout.byVersion("cpu.cfs_burst_us", "cpu.max.burst")
-	burst, _ := d.readInt(cpuController, file) // absent before Linux 5.14
-	return burst > 0 && d.write(cpuController, file, "0") == nil
-}
-
-func (d Dir) clearBursts() {
-	d.clearBurst()
-	for _, name := range d.subgroups(cpuController) {
-		d.child(name).clearBursts()
-	}
-}
-
 func (d Dir) setCPUs(cpus topology.CPUSet) error {
 	// Groups above containers are only ever widened, and their children have plans of their own.
 	if !d.layout.V2 && d.layout.belowPod(d.path) {

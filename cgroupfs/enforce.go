@@ -29,12 +29,12 @@ func (t *Tree) Enforce(clearBursts bool) {
 // Suppressing reports whether this process, or an earlier one, has restrictions in force.
 func (t *Tree) Suppressing() bool { return t.node.record.Suppressed }
 
-// Release lifts every restriction and stops writing. Pods keep their own limits.
+// Release lifts every restriction and stops writing. Batch pods keep their own limits.
 func (t *Tree) Release() error {
 	errs := []error{t.ReleasePriorities()}
 	t.mode = releasing
 	clear(t.failures)
-	t.releaseUnits()
+	t.walk(dropWatched)
 	for _, g := range t.pods {
 		g.restriction = policy.Unrestricted()
 	}
@@ -60,6 +60,15 @@ func (t *Tree) Release() error {
 	root.unsaved = true
 	t.save(root)
 	return err
+}
+
+// dropWatched drops the values of a group's own that must not outlast ebbd: a burst, and a unit's weight.
+func dropWatched(g *group) {
+	for s := range g.record.Want {
+		if s.knob == burstKnob || g.unit {
+			g.dropOwn(s)
+		}
+	}
 }
 
 // DropQuotas makes the next Release lift batch pods' own quotas too. On v1 they would keep another agent from

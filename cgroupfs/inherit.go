@@ -85,6 +85,8 @@ func (t *Tree) mayBeLeft(g *group, s setting) bool {
 		return g.level <= containerLevel && !t.HasExclusiveCPUs(g.podGroup().id)
 	case softKnob:
 		return g.level <= podLevel && (g.plan == nil || !g.plan.KubeletThrottles)
+	case burstKnob:
+		return false
 	case ioWeightKnob, bfqWeightKnob:
 		return g.level == rootLevel
 	case readBytesKnob, writeBytesKnob, readOperationsKnob, writeOperationsKnob:

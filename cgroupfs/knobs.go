@@ -17,6 +17,7 @@ type knob uint8
 const (
 	weightKnob    knob = iota // in shares
 	quotaKnob                 // in microseconds per policy.QuotaPeriodMicros
+	burstKnob                 // in microseconds
 	cpusKnob                  // a set
 	memoryKnob                // in bytes
 	softKnob                  // in bytes
@@ -67,6 +68,10 @@ var knobs = [knobCount]knobSpec{
 	quotaKnob: {
 		name: "quota", controller: cpuController, v1: "cpu.cfs_quota_us", v2: "cpu.max",
 		order: nested, stock: policy.Unlimited, parse: parseQuota, format: formatQuota,
+	},
+	burstKnob: {
+		name: "burst", controller: cpuController, v1: "cpu.cfs_burst_us", v2: "cpu.max.burst",
+		parse: parseNumber, format: formatNumber,
 	},
 	cpusKnob: {
 		name: "cpus", controller: cpusetController, v1: "cpuset.cpus", v2: "cpuset.cpus",

@@ -1,6 +1,7 @@
 package cgroupfs
 
 import (
+	"errors"
 	"strings"
 	"time"
 
@@ -36,6 +37,15 @@ func (t *Tree) Meter(dir Dir) *Meter {
 		m.cpuDir.layout = l.unified()
 	}
 	return m
+}
+
+// ReadOnce reads the use of a cgroup that is named as for Layout.Resolve. Any goroutine may call it.
+func (t *Tree) ReadOnce(name string) (cpuTime time.Duration, anonymous policy.Bytes, err error) {
+	meter := t.Meter(t.layout.Resolve(name))
+	defer meter.Close()
+	cpuTime, cpuErr := meter.CPUTime()
+	memory, memoryErr := meter.dir.Memory()
+	return cpuTime, memory.Anonymous, errors.Join(cpuErr, memoryErr)
 }
 
 // Close closes the descriptors.

@@ -75,7 +75,7 @@ func (t *Tree) handleWrite(g *group, name string) {
 			t.note(Change{Kind: PodResized, Pod: g.podGroup().pod()})
 		}
 		for _, f := range g.files {
-			if t.layout.file(f.knob) == file {
+			if t.layout.file(f.knob) == file || (f.knob == burstKnob && k == quotaKnob) {
 				t.repair(f)
 			}
 		}
@@ -202,7 +202,7 @@ func (t *Tree) remove(g *group) {
 
 // lookInside starts to mirror the containers of a pod that needed none of that so far.
 func (t *Tree) lookInside(pod *group, plan *policy.PodPlan) {
-	if pod.children != nil || (plan.Kind != policy.KindBatch && plan.CPUs.IsZero()) {
+	if pod.children != nil || (plan.Kind != policy.KindBatch && plan.Containers == nil && plan.CPUs.IsZero()) {
 		return
 	}
 	reported := len(t.changes)

@@ -70,7 +70,7 @@ func (t *Tree) planContainer(g *group) {
 		g.takePlan(own)
 		t.learnScale(g)
 	}
-	limited := g.record.Want.limits().Quota != 0 || len(g.record.Stock) > 0
+	limited := g.record.Want.limits().Quota != 0 || g.record.Want.limits().Burst != 0 || len(g.record.Stock) > 0
 	if limited && g.children == nil && t.layout.Systemd() {
 		g.children = map[string]*group{}
 		t.scan(g)
@@ -84,7 +84,7 @@ func (t *Tree) planContainer(g *group) {
 // looks for them. v1 shows a group the memory limits above it, and counts kills at the container's own.
 func (t *Tree) planInner(g *group) {
 	outer := g.parent.record.Want.limits()
-	plan := policy.GroupPlan{Want: policy.Limits{Quota: outer.Quota}, Stock: g.parent.record.Stock.limits()}
+	plan := policy.GroupPlan{Want: policy.Limits{Quota: outer.Quota, Burst: outer.Burst}, Stock: g.parent.record.Stock.limits()}
 	if t.layout.V2 {
 		plan.Want.Memory = outer.Memory
 	}

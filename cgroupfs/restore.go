@@ -43,7 +43,7 @@ func Recorded(kernel Kernel, runDir string) (*Layout, Options, error) {
 // Restore undoes what the record lists, and returns how many cgroups it changed.
 func (t *Tree) Restore(scope Scope) (groups int, err error) {
 	if scope == RestoreIdle || (scope == RestoreSuppression && !t.Suppressing()) {
-		return 0, t.ReleasePriorities()
+		return 0, errors.Join(t.ReleasePriorities(), t.clearOwnBursts())
 	}
 	if scope == RestoreAll {
 		if t.Unchecked() {

@@ -52,6 +52,9 @@ func (t *Tree) needsTurn(f *file, found content) bool {
 	case f.knob == weightKnob:
 		// On v2, the weight that the runtime gives a container shows which scale it uses.
 		return !t.layout.V2 || f.group.level == containerLevel
+	case f.knob == burstKnob:
+		// The runtime may lower the quota that systemd has rounded up.
+		return f.group.level >= containerLevel && f.aim.number > found.number
 	case f.knob == quotaKnob:
 		return !t.layout.V2 && f.group.level >= containerLevel && found.number == policy.Unlimited
 	default:

@@ -41,6 +41,10 @@ func (g *group) owe(s setting) {
 
 // resized reports whether one of the group's limits is neither ebbd's nor what kubelet was known to want.
 func (t *Tree) resized(g *group, k knob) bool {
+	// A burst makes the kernel refuse a lower quota, and that brings no news. Kubelet writes the weight just before.
+	if _, bursts := g.record.Want[setting{knob: burstKnob}]; bursts && k == weightKnob {
+		return true
+	}
 	s := setting{knob: k}
 	if _, known := g.record.Stock[s]; (!known && !g.unit) || (k != quotaKnob && k != memoryKnob) {
 		return false

@@ -87,12 +87,3 @@ func (g *group) ownLimit(k knob) int64 {
 	}
 	return found.number
 }
-
-// releaseUnits makes the next pass give units their weights back. Unlike a pod, a unit keeps nothing of ebbd's.
-func (t *Tree) releaseUnits() {
-	for _, g := range t.pods {
-		if g.unit {
-			g.dropOwn(setting{knob: weightKnob})
-		}
-	}
-}

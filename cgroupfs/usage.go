@@ -54,8 +54,14 @@ func (d Dir) EffectiveCPUs() topology.CPUSet {
 func (d Dir) Limits() policy.Limits {
 	weight, _ := d.get(setting{knob: weightKnob})
 	quota, _ := d.get(setting{knob: quotaKnob})
+	burst, _ := d.get(setting{knob: burstKnob})
 	memory, _ := d.MemoryLimit()
-	return policy.Limits{Shares: policy.Shares(weight.number), Quota: policy.QuotaMicros(quota.number), Memory: memory}
+	return policy.Limits{
+		Shares: policy.Shares(weight.number),
+		Quota:  policy.QuotaMicros(quota.number),
+		Burst:  policy.QuotaMicros(burst.number),
+		Memory: memory,
+	}
 }
 
 // unified returns the v2 hierarchy, which a hybrid host has too.

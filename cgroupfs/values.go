@@ -39,6 +39,9 @@ func valuesOf(limits policy.Limits) values {
 	if limits.Quota != 0 {
 		set[setting{knob: quotaKnob}] = number(limits.Quota)
 	}
+	if limits.Burst != 0 {
+		set[setting{knob: burstKnob}] = number(limits.Burst)
+	}
 	if limits.Memory != 0 {
 		set[setting{knob: memoryKnob}] = number(limits.Memory)
 	}
@@ -62,6 +65,7 @@ func (v values) limits() policy.Limits {
 	return policy.Limits{
 		Shares: policy.Shares(v[setting{knob: weightKnob}].number),
 		Quota:  policy.QuotaMicros(v[setting{knob: quotaKnob}].number),
+		Burst:  policy.QuotaMicros(v[setting{knob: burstKnob}].number),
 		Memory: policy.Bytes(v[setting{knob: memoryKnob}].number),
 		CPUs:   v[setting{knob: cpusKnob}].cpus,
 	}

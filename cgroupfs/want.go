@@ -15,6 +15,8 @@ func (t *Tree) want(g *group, s setting) (want value, ours bool) {
 		}
 	case quotaKnob:
 		return t.quota(g)
+	case burstKnob:
+		return g.burst()
 	case cpusKnob:
 		if cpus := t.restrictedCPUs(g); !ours && !cpus.IsZero() {
 			return value{cpus: cpus}, true

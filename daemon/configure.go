@@ -52,11 +52,14 @@ func (d *Daemon) configure() {
 // allowedOverlay is the NodeSLO, without its evictions unless someone asked for them. koord-manager fills in a threshold
 // by default, which koordlet by default does not act on.
 func (d *Daemon) allowedOverlay() config.Overlay {
-	setting := d.file.Memory.Evict
-	if setting == "always" || (setting == "auto" && d.state.KoordletEvicts()) {
-		return d.state.Overlay()
+	allowed := func(setting string, inKoordlet bool) bool {
+		return setting == "always" || (setting == "auto" && inKoordlet)
 	}
-	return d.state.Overlay().WithoutEvictions()
+	koordlet := d.state.KoordletEvicts()
+	return d.state.Overlay().Only(config.Evictors{
+		Memory:  allowed(d.file.Memory.Evict, koordlet.Memory),
+		Starved: allowed(d.file.Starvation.Evict, koordlet.Starved),
+	})
 }
 
 func (d *Daemon) reload() {

@@ -29,7 +29,7 @@ func (m *managing) divideCPUs() {
 
 		ReservedCPUs: d.kubelet.ReservedCPUs(),
 	}
-	settings := workload.Settings{Logs: d.kubelet.Logs, Pinning: in.Pinning, Kubelet: d.kubelet.Traits(d.node)}
+	settings := workload.Settings{Logs: d.kubelet.Logs, Pinning: in.Pinning, Kubelet: d.kubelet.Traits(d.node), Burst: d.config.Burst()}
 	if d.node != nil {
 		in.Reserved = in.Reserved.Max(d.node.Reserved())
 	}

@@ -20,6 +20,7 @@ type guard struct {
 
 	mutex   sync.Mutex
 	pins    bool // Koordinator's pins may give services a cpuset
+	bursts  bool
 	kinds   map[string]policy.Kind
 	pods    []*simnode.Pod
 	units   []string           // the cgroups of those that are batch
@@ -81,6 +82,7 @@ func (g *guard) check(kind policy.Kind, w write) {
 	case kind == policy.KindBestEffort && !strings.HasPrefix(w.file, "memory"):
 	case kind == policy.KindCritical && (w.file == "cpu.shares" || w.file == "cpu.weight"):
 	case kind == policy.KindService && w.file == "cpuset.cpus" && g.pins:
+	case kind == policy.KindService && strings.Contains(w.file, "burst") && g.bursts:
 	default:
 		g.t.Errorf("a %s pod was restricted: %v", kind, w)
 	}
@@ -99,6 +101,12 @@ func (g *guard) allowPins() {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	g.pins = true
+}
+
+func (g *guard) allowBursts() {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	g.bursts = true
 }
 
 // onWrite shows a test the writes too.

@@ -27,6 +27,7 @@ type managing struct {
 	layout     sense.Layout
 	snapshot   policy.Snapshot
 	plan       policy.Plan
+	starvation policy.StarvationPlan
 	enforcers  []enforce.Enforcer // none in observe mode
 	releasing  []enforce.Enforcer // those that have yet to lift what they applied
 	evictor    *evict.Evictor

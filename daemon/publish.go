@@ -63,6 +63,7 @@ func (d *Daemon) capacityInput(scene *view.Scene) advertise.Input {
 		Listed:   d.list.Source != "",
 		Claims:   scene.Claims,
 		ShortAt:  scene.ShortAt,
+		Starved:  scene.Starvation.Starved,
 	}
 	in.Peak, in.Measured = d.history.Peak()
 	return in

@@ -33,16 +33,17 @@ func (d *Daemon) scene() view.Scene {
 
 func (m *managing) describe() view.Tree {
 	return view.Tree{
-		Cgroups:  m.tree.Layout().String(),
-		Counts:   maps.Clone(m.table.Counts()),
-		Units:    m.table.Units(),
-		Counters: m.tree.Counters(),
-		Layout:   m.layout,
-		Snapshot: m.snapshot,
-		Plan:     m.plan,
-		Wait:     control.Wait{Source: m.waitMeter.Source()},
-		ShortAt:  m.shortAt,
-		Claims:   m.table.Claims(),
+		Cgroups:    m.tree.Layout().String(),
+		Counts:     maps.Clone(m.table.Counts()),
+		Units:      m.table.Units(),
+		Counters:   m.tree.Counters(),
+		Layout:     m.layout,
+		Snapshot:   m.snapshot,
+		Plan:       m.plan,
+		Wait:       control.Wait{Source: m.waitMeter.Source()},
+		ShortAt:    m.shortAt,
+		Starvation: m.starvation,
+		Claims:     m.table.Claims(),
 
 		NoPods:     m.tree.Layout().NoPods,
 		V2:         m.tree.Layout().V2,

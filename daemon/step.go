@@ -111,6 +111,7 @@ func (m *managing) everySecond() {
 	d.board.SetPart(health.StateUnsaved, recordPart, m.tree.RecordFailure())
 	_ = m.release() // the enforcers report what is left
 	m.evictor.Tick()
+	m.watchStarvation()
 	if d.state.Orders().Evict {
 		m.evictor.Drain()
 	}
@@ -155,18 +156,18 @@ func (m *managing) survey() {
 	// The first survey has no rates for the pods.
 	first := len(surveyed) == 0 && len(m.table.All()) > 0
 	if d.config.Koordinator.Enable && d.list.Known && len(seconds) > 0 && !first {
-		m.sensor.SurveyMemory(surveyed, func() { d.api.observe(usageOf(seconds, surveyed)) })
+		m.sensor.SurveyMemory(surveyed, func() { d.api.observe(m.usageOf(seconds, surveyed)) })
 	}
 }
 
-func usageOf(seconds []sense.Second, surveyed []sense.Surveyed) koordinator.Usage {
-	usage := koordinator.Usage{At: time.Now()}
+func (m *managing) usageOf(seconds []sense.Second, surveyed []sense.Surveyed) koordinator.Usage {
+	usage := koordinator.Usage{At: time.Now(), ReadCgroup: m.tree.ReadOnce}
 	for _, second := range seconds {
 		usage.Node = append(usage.Node, second.Node())
 	}
 	for _, each := range surveyed {
 		if each.Workload.Unit {
-			continue // Koordinator counts it with the system
+			continue // it counts with the system, unless it is a host application
 		}
 		usage.Pods = append(usage.Pods, koordinator.PodUsage{Pod: each.Workload.Spec, Tier: each.Workload.Tier, Used: each.Used})
 	}

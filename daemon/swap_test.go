@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/ebbd/ebbd/daemon/config"
 )
 
 // A node with twoVictims on it is above this threshold, and far from short of memory.
@@ -16,7 +18,7 @@ func (r *rig) visitByKoordlet(evicts bool) {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
 		r.census.KoordletPID = pid
-		r.census.KoordletEvicts = evicts
+		r.census.KoordletEvicts = config.Evictors{Memory: evicts, Starved: evicts}
 	}
 	set(4242, evicts)
 	r.wait(afterACensus)

@@ -46,7 +46,8 @@ type CapacityPlan struct {
 type Openness struct {
 	Draining, Held bool
 	Pods, PodSlots int64
-	JustShort      bool   // of memory
+	JustShort      bool // of memory
+	Starved        bool
 	Pressure       string // kubelet's condition, if it reports one
 }
 
@@ -64,6 +65,8 @@ func (o Openness) Closed() string {
 		return "the node is near its limit of pods"
 	case o.JustShort:
 		return "memory has just been short"
+	case o.Starved:
+		return "its batch is starved of CPU"
 	case o.Pressure != "":
 		return "the node has " + o.Pressure
 	default:

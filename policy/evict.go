@@ -19,10 +19,17 @@ func (c Candidate) String() string {
 	return fmt.Sprintf("the pod has priority %d and holds %v against a request of %v", c.Pod.Priority, c.Held, c.Pod.Request().Memory)
 }
 
-// Evictable reports whether ebbd may ever evict the pod, which is nil when only its cgroup is known.
-func Evictable(pod *Pod, tier Tier) bool {
+// Evictable reports whether ebbd may evict the pod for memory or a drain. It is nil when only its cgroup is known.
+func Evictable(pod *Pod, tier Tier) bool { return mayGo(pod, tier) && !pod.RefusesEviction }
+
+// EvictableWhenStarved is Evictable for starvation. A unit has no other node to go to.
+func EvictableWhenStarved(pod *Pod, tier Tier) bool {
+	return mayGo(pod, tier) && !pod.RefusesCPUEviction && !pod.Unit
+}
+
+func mayGo(pod *Pod, tier Tier) bool {
 	kind, _ := Classify(pod, tier)
-	return kind == KindBatch && !pod.servesNode() && !pod.RefusesEviction && !pod.Finished
+	return kind == KindBatch && !pod.servesNode() && !pod.Finished
 }
 
 // ChooseVictims returns the fewest candidates that free the amount: lowest priority first, then most use above

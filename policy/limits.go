@@ -11,6 +11,7 @@ import (
 type Limits struct {
 	Shares Shares          `json:"cpu_shares,omitzero"`
 	Quota  QuotaMicros     `json:"cpu_quota_us,omitzero"`
+	Burst  QuotaMicros     `json:"cpu_burst_us,omitzero"`
 	Memory Bytes           `json:"memory_bytes,omitzero"`
 	CPUs   topology.CPUSet `json:"cpus,omitzero"`
 }
@@ -48,6 +49,8 @@ type PodInput struct {
 	CPURatio float64 // Koordinator's normalization; at most 1 means none
 	Pools    *Pools  // nil unless ebbd pins CPUs for Koordinator
 
+	Burst BurstAsk // the node's
+
 	Kubelet       Kubelet
 	ExclusiveCPUs bool // kubelet's CPU manager has given it some
 }
@@ -75,6 +78,7 @@ func PlanPod(in PodInput) PodPlan {
 		plan.weigh(in, OneCPU.Shares(), "that of one CPU, so that batch cannot starve it")
 	case KindService:
 		plan.pin(in)
+		plan.burst(in)
 	}
 	return plan
 }

@@ -23,15 +23,19 @@ type Pod struct {
 	Static, Mirror, DaemonSet      bool
 	Running, Finished, Terminating bool
 	ReadBack                       bool // its status has resources for the pod as a whole, which kubelet reads from its cgroup
-	RefusesEviction                bool
+	RefusesEviction                bool // for memory, or for a drain
+	RefusesCPUEviction             bool
 
-	Containers []Container // init containers first, in the order of the spec
-	Overhead   Amounts
-	PodLevel   Resources // overrides the containers' native totals: spec.resources, or else the totals with DRA's share
-	BatchLimit Amounts   // for the pod as a whole, in place of its containers' total
+	Containers   []Container // init containers first, in the order of the spec
+	Overhead     Amounts
+	PodLevel     Resources  // overrides the containers' native totals: spec.resources, or else the totals with DRA's share
+	SpecCPULimit Millicores // for the pod as a whole, as a container has it
+	BatchLimit   Amounts    // for the pod as a whole, in place of its containers' total
 
 	// What the scheduler counts against ebbd's batch resources on the Node, and against Koordinator's.
 	Claim, KoordinatorClaim Amounts
+
+	Burst BurstAsk // by its annotation
 
 	Pin       topology.CPUSet // from koord-scheduler
 	NUMANodes []int
@@ -46,6 +50,8 @@ type Container struct {
 	Role   Role
 	Batch  Resources
 	Native Resources
+	// SpecCPULimit differs from the native one while a resize is under way.
+	SpecCPULimit Millicores
 }
 
 // Resources is a request and a limit.

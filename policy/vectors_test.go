@@ -172,6 +172,60 @@ func TestEvictionVectors(t *testing.T) {
 	})
 }
 
+func TestStarvationVectors(t *testing.T) {
+	type supply struct {
+		Request Millicores `json:"request_milli"`
+		Limit   Millicores `json:"real_limit_milli"`
+		Used    Millicores `json:"used_milli"`
+	}
+	type input struct {
+		Lower           int `json:"lower_percent"`
+		Upper           int `json:"upper_percent"`
+		Busy            int `json:"usage_threshold_percent"`
+		Policy          string
+		Allocatable     Millicores `json:"allocatable_batch_cpu_milli"`
+		Average, Latest supply
+	}
+	type result struct {
+		Release Millicores `json:"release_milli"`
+	}
+	corpus.Vectors(t, "eviction_cpu_release", func(t *testing.T, _ string, in input, want result) {
+		if in.Policy == "evictByAllocatable" {
+			in.Average.Limit = max(1, in.Allocatable)
+			in.Latest.Limit = in.Average.Limit
+		}
+		settings := StarvationSettings{BelowPercent: in.Lower, ToPercent: in.Upper, BusyPercent: cmp.Or(in.Busy, 90)}
+		assert.Equal(t, want.Release, StarvedRelease(Supply(in.Average), Supply(in.Latest), settings))
+	})
+}
+
+func TestStarvedOrderVectors(t *testing.T) {
+	type input struct {
+		Pods []struct {
+			Name     string
+			Class    string `json:"qos_label"`
+			Priority int32
+			Request  Millicores `json:"request_milli"`
+			Used     Millicores `json:"used_milli"`
+		}
+	}
+	corpus.Vectors(t, "eviction_cpu_order", func(t *testing.T, _ string, in input, want struct{ Order []string }) {
+		var candidates []Starving
+		for _, each := range in.Pods {
+			pod := &Pod{Name: each.Name, Class: each.Class, Priority: each.Priority}
+			pod.Containers = []Container{{Batch: Resources{Request: Amounts{CPU: each.Request}}}}
+			if EvictableWhenStarved(pod, BestEffort) {
+				candidates = append(candidates, Starving{Pod: pod, Used: each.Used})
+			}
+		}
+		var order []string
+		for _, victim := range ChooseStarving(candidates, Unlimited) {
+			order = append(order, victim.Pod.Name)
+		}
+		assert.Equal(t, want.Order, order)
+	})
+}
+
 func TestCapacityVectors(t *testing.T) {
 	type user struct {
 		Class   string `json:"effective_priority_class"`

@@ -29,6 +29,7 @@ type Input struct {
 	Listed  bool // there is a current pod list
 	Claims  policy.Claims
 	ShortAt time.Duration // when evictions were last needed
+	Starved bool
 }
 
 // Advertiser decides how much room for batch the Node offers.
@@ -107,6 +108,7 @@ func (in Input) closed() string {
 		Pods:      in.Claims.Pods,
 		PodSlots:  slots,
 		JustShort: in.ShortAt != 0 && in.Now-in.ShortAt < shortFor,
+		Starved:   in.Starved,
 		Pressure:  in.Node.Pressure(),
 	}.Closed()
 }

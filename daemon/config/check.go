@@ -23,6 +23,9 @@ func (c *Config) check() error {
 	if above > 0 && to >= above {
 		return fmt.Errorf("memory.evict_to_percent: %d is not below evict_above_percent, %d", to, above)
 	}
+	if starvation := c.Starvation; starvation.ToPercent < starvation.BelowPercent {
+		return fmt.Errorf("starvation.to_percent: %d is below below_percent, %d", starvation.ToPercent, starvation.BelowPercent)
+	}
 	return nil
 }
 

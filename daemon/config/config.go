@@ -22,7 +22,17 @@ type Config struct {
 		Idle             string             `toml:"idle" oneof:"auto always never"`
 		ToleratedWait    Duration           `toml:"tolerated_wait" range:"100us 100ms"`
 		BPF              bool               `toml:"bpf"`
+		Burst            bool               `toml:"burst"`
+		BurstPercent     int                `toml:"burst_percent" range:"1 100"`
 	} `toml:"cpu"`
+	Starvation struct {
+		BelowPercent int      `toml:"below_percent" range:"0 60"`
+		ToPercent    int      `toml:"to_percent" range:"1 99"`
+		BusyPercent  int      `toml:"busy_percent" range:"0 100"`
+		Window       Duration `toml:"window" range:"1s 1h"`
+		Against      string   `toml:"against" oneof:"supply allocatable"`
+		Evict        string   `toml:"evict" oneof:"auto always never"`
+	} `toml:"starvation"`
 	Memory struct {
 		Protect           bool     `toml:"protect"`
 		ReservePercent    int      `toml:"reserve_percent" range:"1 50"`
@@ -92,6 +102,13 @@ func Default() *Config {
 	c.CPU.Idle = "auto"
 	c.CPU.ToleratedWait = Duration(5 * time.Millisecond)
 	c.CPU.BPF = true
+	c.CPU.BurstPercent = policy.MostBurstPercent
+	c.Starvation.BelowPercent = 25
+	c.Starvation.ToPercent = 50
+	c.Starvation.BusyPercent = 90
+	c.Starvation.Window = Duration(3 * time.Minute)
+	c.Starvation.Against = "supply"
+	c.Starvation.Evict = "auto"
 	c.Memory.Protect = true
 	c.Memory.ReservePercent = 10
 	c.Memory.Evict = "auto"
@@ -126,6 +143,21 @@ func (c *Config) CPUSettings() policy.CPUSettings {
 		Floor:            policy.Millicores(c.CPU.FloorMillicores),
 		Idle:             c.CPU.Idle,
 		ToleratedWait:    time.Duration(c.CPU.ToleratedWait),
+	}
+}
+
+// Burst is what holds for a service that does not ask for itself.
+func (c *Config) Burst() policy.BurstAsk {
+	return policy.BurstAsk{On: c.CPU.Burst, Percent: c.CPU.BurstPercent}
+}
+
+// StarvationSettings is policy's view of [starvation].
+func (c *Config) StarvationSettings() policy.StarvationSettings {
+	return policy.StarvationSettings{
+		BelowPercent: c.Starvation.BelowPercent,
+		ToPercent:    c.Starvation.ToPercent,
+		BusyPercent:  c.Starvation.BusyPercent,
+		Window:       time.Duration(c.Starvation.Window),
 	}
 }
 

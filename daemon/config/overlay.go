@@ -10,13 +10,25 @@ import (
 )
 
 // Overlay holds the settings that a control plane may lay over the files. A field at its zero value sets nothing.
-// Overlays compare with ==.
 type Overlay struct {
 	CPU struct {
 		Suppress         policy.Suppression `toml:"suppress,omitempty"`
 		ThresholdPercent OptionalPercent    `toml:"threshold_percent,omitempty"`
 		MinPercent       OptionalPercent    `toml:"min_percent,omitempty"`
+		Burst            bool               `toml:"burst,omitempty"`
+		BurstPercent     int                `toml:"burst_percent,omitzero"`
 	} `toml:"cpu,omitempty"`
+	Starvation struct {
+		BelowPercent int             `toml:"below_percent,omitzero"`
+		ToPercent    int             `toml:"to_percent,omitzero"`
+		BusyPercent  OptionalPercent `toml:"busy_percent,omitempty"`
+		Window       Duration        `toml:"window,omitzero"`
+		Against      string          `toml:"against,omitempty"`
+		Evict        string          `toml:"evict,omitempty"`
+	} `toml:"starvation,omitempty"`
+	Batch struct {
+		Cgroups []string `toml:"cgroups,omitempty"`
+	} `toml:"batch,omitempty"`
 	Memory struct {
 		Evict             string          `toml:"evict,omitempty"`
 		EvictAbovePercent OptionalPercent `toml:"evict_above_percent,omitempty"`
@@ -29,10 +41,19 @@ func (c *Config) WithOverlay(origin string, overlay Overlay) (*Config, error) {
 	return c.With(origin, overlay.TOML())
 }
 
-// WithoutEvictions leaves out what would start evictions. What turns them off stays.
-func (o Overlay) WithoutEvictions() Overlay {
-	if o.Memory.Evict != "never" {
+// Evictors says which of koordlet's evictors are on.
+type Evictors struct {
+	Memory  bool `json:"evicts"`
+	Starved bool `json:"evicts_starved,omitzero"`
+}
+
+// Only leaves out what would start the other evictors. What turns one off stays.
+func (o Overlay) Only(evictors Evictors) Overlay {
+	if !evictors.Memory && o.Memory.Evict != "never" {
 		o.Memory = Overlay{}.Memory
+	}
+	if !evictors.Starved && o.Starvation.Evict != "never" {
+		o.Starvation = Overlay{}.Starvation
 	}
 	return o
 }
@@ -56,7 +77,7 @@ func ParseOverlay(text string) (Overlay, error) {
 	return overlay, nil
 }
 
-// OptionalPercent tells 0% from absent, which is its zero value. A pointer would not compare by value.
+// OptionalPercent tells 0% from absent, which is its zero value.
 type OptionalPercent struct {
 	value int
 	isSet bool

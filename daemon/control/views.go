@@ -36,6 +36,7 @@ type Status struct {
 
 // CPU is the node's plan for CPU.
 type CPU struct {
+	Starved    bool               `json:"starved"` // batch pods get a small part of their request
 	Suppress   policy.Suppression `json:"suppress"`
 	Node       policy.Millicores  `json:"node_millicores"`
 	Use        policy.CPUUse      `json:"use"`

@@ -40,7 +40,7 @@ func TestAccess(t *testing.T) {
 		},
 		"a NodeSLO that asks for more": {
 			settings: "koordinator.enable = true",
-			slo:      `{"cpuBurstStrategy":{"policy":"auto"}}`,
+			slo:      `{"resourceQOSStrategy":{"beClass":{"memoryQOS":{"enable":true}}}}`,
 			want:     map[string]string{"API server": "ok", "pods": "ok", "Koordinator": "ok", "NodeSLO": "warning"},
 		},
 	}

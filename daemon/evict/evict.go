@@ -57,6 +57,7 @@ type Evictor struct {
 	exits     map[*workload.Workload]*exit
 	killedAt  map[*workload.Workload]time.Duration // when a kill was last reported
 	refusedAt time.Duration
+	starvedAt time.Duration // when pods were last evicted for starvation
 }
 
 // drainRate is the most evictions that a drain asks for in a second.
@@ -91,7 +92,7 @@ func (e *Evictor) FreeMemory(plan *policy.MemoryPlan, holdings []policy.Holding)
 		case holding.OnHost && plan.PodsOnly:
 		case e.stateOf(w).returnsMemory():
 			release -= holding.Use.Held()
-		case terms.forMemory(w) && e.mayAsk(w, terms):
+		case terms.forMemory(w) && policy.Evictable(w.Spec, w.Tier) && e.mayAsk(w, terms):
 			candidates = append(candidates, policy.Candidate{Pod: w.Spec, Held: holding.Use.Held()})
 		}
 	}
@@ -117,7 +118,7 @@ func (e *Evictor) Drain() {
 	terms := e.Terms()
 	count := 0
 	for _, w := range e.Table.All() {
-		if count < drainRate && !w.Unit && e.mayAsk(w, terms) && e.stateOf(w) != lingering && !w.Spec.Terminating {
+		if count < drainRate && !w.Unit && policy.Evictable(w.Spec, w.Tier) && e.mayAsk(w, terms) && e.stateOf(w) != lingering && !w.Spec.Terminating {
 			count++
 			e.ask(w, ownGrace, "the node is being drained of batch")
 		}
@@ -126,7 +127,7 @@ func (e *Evictor) Drain() {
 
 func (e *Evictor) mayAsk(w *workload.Workload, terms Terms) bool {
 	reachable := w.Unit || (terms.Listed && terms.API.HasAPI())
-	if !reachable || !policy.Evictable(w.Spec, w.Tier) {
+	if !reachable {
 		return false
 	}
 	state := e.stateOf(w)

@@ -147,7 +147,7 @@ var Catalogue = []Kind{
 	{
 		Code:     MemoryShort,
 		Severity: Warning,
-		Title:    "memory is short, and ebbd has no pod that it may evict",
+		Title:    "memory is short, and ebbd has no pod or unit that it may end",
 		Remedy:   "Remove batch pods, or set memory.evict = \"always\". The memory bound still holds.",
 		grace:    10 * time.Second,
 	},
@@ -209,6 +209,6 @@ var Catalogue = []Kind{
 		Code:     KoordinatorExtra,
 		Severity: Warning,
 		Title:    "the NodeSLO turns on features that ebbd does not act on",
-		Remedy:   "Turn them off for this node, or keep koordlet here.",
+		Remedy:   "Turn them off for this node, or keep koordlet here. For memoryQOS use kubelet's own MemoryQoS, which is on from Kubernetes 1.37.",
 	},
 }

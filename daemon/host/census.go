@@ -6,6 +6,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/ebbd/ebbd/daemon/config"
 )
 
 // Census finds the processes that matter to ebbd.
@@ -16,8 +18,8 @@ type Census struct {
 
 // Neighbours are the results of a census.
 type Neighbours struct {
-	KoordletPID    int  // 0 if none runs
-	KoordletEvicts bool // its flags let it act on the NodeSLO's memory thresholds
+	KoordletPID    int             // 0 if none runs
+	KoordletEvicts config.Evictors // by its flags
 
 	KubeletPID  int
 	KubeletArgs []string // nil if none runs, or if it is part of another program, as in k3s

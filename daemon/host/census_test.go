@@ -75,6 +75,6 @@ func TestACensusReadsKoordletsGates(t *testing.T) {
 		proc, dir := newProc(t)
 		writeProcess(t, dir+"/20", "koordlet")
 		writeCommandLine(t, dir+"/20", "/koordlet "+flags)
-		assert.Equal(t, want, NewCensus(proc).Take().KoordletEvicts, flags)
+		assert.Equal(t, want, NewCensus(proc).Take().KoordletEvicts.Memory, flags)
 	}
 }

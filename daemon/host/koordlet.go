@@ -4,14 +4,23 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+
+	"github.com/ebbd/ebbd/daemon/config"
 )
 
-// koordletEvicts says whether a koordlet with this command line acts on the NodeSLO's memory thresholds.
-func koordletEvicts(args []string) bool {
+// koordletEvicts says which of the NodeSLO's thresholds a koordlet with this command line acts on.
+func koordletEvicts(args []string) config.Evictors {
+	return config.Evictors{
+		Memory:  evictorIsOn(args, "BEMemoryEvict", "memory-evict-interval-seconds"),
+		Starved: evictorIsOn(args, "BECPUEvict", "cpu-evict-interval-seconds"),
+	}
+}
+
+func evictorIsOn(args []string, gate, intervalFlag string) bool {
 	gates := pairsOr[string](goFlagValues(args, "feature-gates"), "=", nil)
-	// The gate is alpha, and off by default.
-	evicts, _ := strconv.ParseBool(cmp.Or(gates["BEMemoryEvict"], gates["AllAlpha"]))
-	intervals := goFlagValues(args, "memory-evict-interval-seconds")
+	// The gates are alpha, and off by default.
+	evicts, _ := strconv.ParseBool(cmp.Or(gates[gate], gates["AllAlpha"]))
+	intervals := goFlagValues(args, intervalFlag)
 	if len(intervals) == 0 {
 		return evicts
 	}

@@ -3,6 +3,7 @@
 package koordinator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -35,27 +36,29 @@ type Layout struct {
 
 // Agent talks to the API server. The loop gives it news through Offer and Observe, and reads Settings.
 type Agent struct {
-	client   *kube.Client
-	board    *health.Board
-	sysfs    string
-	proc     string
-	writes   bool
-	layouts  chan Layout
-	usages   chan Usage
-	settings chan config.Overlay
+	client       *kube.Client
+	board        *health.Board
+	sysfs        string
+	proc         string
+	writes       bool
+	layouts      chan Layout
+	usages       chan Usage
+	settings     chan config.Overlay
+	applications chan []application
 }
 
 // NewAgent does no I/O. Without writes it only reads.
 func NewAgent(client *kube.Client, board *health.Board, sysfs string, writes bool) *Agent {
 	return &Agent{
-		client:   client,
-		board:    board,
-		sysfs:    sysfs,
-		proc:     procfs.DefaultMountPoint,
-		writes:   writes,
-		layouts:  make(chan Layout, 1),
-		usages:   make(chan Usage, 1),
-		settings: make(chan config.Overlay, 1),
+		client:       client,
+		board:        board,
+		sysfs:        sysfs,
+		proc:         procfs.DefaultMountPoint,
+		writes:       writes,
+		layouts:      make(chan Layout, 1),
+		usages:       make(chan Usage, 1),
+		settings:     make(chan config.Overlay, 1),
+		applications: make(chan []application, 1),
 	}
 }
 
@@ -100,6 +103,7 @@ func (a *Agent) adopt(slo *nodeSLO) {
 	a.setAccess("NodeSLO's fields", nil)
 	a.board.Set(health.KoordinatorExtra, slo.unsupported())
 	mailbox.Offer(a.settings, slo.overlay())
+	mailbox.Offer(a.applications, cmp.Or(slo, &nodeSLO{}).Spec.HostApplications)
 }
 
 // setAccess raises one part's problem with the API server, or ends it if err is nil.

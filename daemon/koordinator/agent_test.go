@@ -86,7 +86,7 @@ func TestTheLastReadableNodeSLOApplies(t *testing.T) {
 		assert.Empty(t, r.Settings())
 		assert.Equal(t, []health.Code{health.KoordinatorAPI}, r.problems())
 
-		r.announce(sloPath, "MODIFIED", `{"spec":{"hostApplications":[{}]}}`)
+		r.announce(sloPath, "MODIFIED", `{"spec":{"resourceQOSStrategy":{"beClass":{"memoryQOS":{"enable":true}}}}}`)
 		assert.Equal(t, policy.SuppressOff, (<-r.Settings()).CPU.Suppress)
 		assert.Equal(t, []health.Code{health.KoordinatorExtra}, r.problems())
 

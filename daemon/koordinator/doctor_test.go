@@ -22,7 +22,7 @@ func TestDoctorNamesWhatIsMissing(t *testing.T) {
 		case "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews":
 			fmt.Fprintf(w, `{"status":{"allowed":%t}}`, !strings.Contains(string(body), `"patch"`))
 		case sloPath:
-			fmt.Fprint(w, `{"items":[{"spec":{"hostApplications":[{}]}}]}`)
+			fmt.Fprint(w, `{"items":[{"spec":{"resourceQOSStrategy":{"beClass":{"memoryQOS":{"enable":true}}}}}]}`)
 		default:
 			w.WriteHeader(http.StatusNotFound)
 		}
@@ -31,7 +31,7 @@ func TestDoctorNamesWhatIsMissing(t *testing.T) {
 missing permission: patch on nodemetrics/status.slo.koordinator.sh
 missing CRD: noderesourcetopologies.topology.node.k8s.io
 missing permission: patch on noderesourcetopologies.topology.node.k8s.io`)
-	assert.EqualError(t, CheckFeatures(t.Context(), client), "hostApplications")
+	assert.EqualError(t, CheckFeatures(t.Context(), client), "beClass.memoryQOS")
 }
 
 func TestDoctorReportsAFailingServerOnce(t *testing.T) {

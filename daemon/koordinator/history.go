@@ -14,6 +14,8 @@ type Usage struct {
 	At   time.Time
 	Node []policy.Amounts // a reading a second since the last survey
 	Pods []PodUsage
+
+	ReadCgroup ReadCgroup // for host applications
 }
 
 // PodUsage is one pod's average since the last survey. Pod is nil for a cgroup that is not in the pod list.
@@ -31,27 +33,28 @@ const (
 
 // history holds the readings that the longest window needs.
 type history struct {
-	node    []policy.Amounts // one a second, oldest first
-	host    []policy.Amounts // one a survey, as each pod's
-	pods    map[string][]policy.Amounts
-	surveys []time.Time
-	last    Usage
+	node         []policy.Amounts // one a second, oldest first
+	host         []policy.Amounts // one a survey, as each pod's
+	pods         map[string][]policy.Amounts
+	applications []applicationHistory
+	surveys      []time.Time
+	last         Usage
 }
 
-func (h *history) add(usage Usage, window time.Duration) {
-	h.last = usage
+func (h *history) add(usage Usage, applications []application, window time.Duration) {
 	h.surveys = slices.DeleteFunc(h.surveys, func(at time.Time) bool { return usage.At.Sub(at) >= window })
 	h.surveys = append(h.surveys, usage.At)
 	h.node = tail(append(h.node, usage.Node...), int(maxNodeHistory.Seconds()))
 
 	pods := make(map[string][]policy.Amounts, len(usage.Pods))
-	host := mean(usage.Node)
+	host := mean(usage.Node).Minus(h.addApplications(usage, applications))
 	for _, each := range usage.Pods {
 		host = host.Minus(each.Used)
 		if each.Pod != nil {
 			pods[each.Pod.UID] = tail(append(h.pods[each.Pod.UID], each.Used), len(h.surveys))
 		}
 	}
+	h.last = usage
 	h.pods = pods
 	h.host = tail(append(h.host, host), len(h.surveys))
 }
@@ -59,8 +62,9 @@ func (h *history) add(usage Usage, window time.Duration) {
 // status gives the NodeMetric's status.
 func (h *history) status(metric *nodeMetric) object {
 	return object{
-		"updateTime": time.Now().UTC().Format(time.RFC3339),
-		"podsMetric": h.podUsages(),
+		"updateTime":            time.Now().UTC().Format(time.RFC3339),
+		"podsMetric":            h.podUsages(),
+		"hostApplicationMetric": h.applicationUsages(),
 		"nodeMetric": object{
 			"nodeUsage":            resources(mean(tail(h.node, int(metric.window().Seconds())))),
 			"systemUsage":          resources(mean(h.host)),

@@ -2,6 +2,7 @@ package koordinator
 
 import (
 	"encoding/json"
+	"io/fs"
 	"testing"
 	"time"
 
@@ -83,7 +84,7 @@ func TestUsageHistoryIsBounded(t *testing.T) {
 		for second := range 10 {
 			usage.Node = append(usage.Node, policy.Amounts{CPU: policy.Millicores(1000 + 100*second)})
 		}
-		past.add(usage, metric.window())
+		past.add(usage, nil, metric.window())
 	}
 	assert.Len(t, past.node, 3600)
 	assert.Len(t, past.pods["u"], 30)
@@ -96,14 +97,42 @@ func TestUsageHistoryIsBounded(t *testing.T) {
 	}
 }
 
+func TestHostApplicationsAreReportedApartFromTheSystem(t *testing.T) {
+	slo := decode[nodeSLO](t, `{"spec":{"hostApplications":[
+		{"name":"web","qos":"LS","priority":"koord-prod"},
+		{"name":"yarn","qos":"BE","priority":"koord-batch","cgroupPath":{"base":"KubepodsBesteffort","parentDir":"apps/","relativePath":"yarn/"}},
+		{"name":"absent","qos":"BE"}]}}`)
+	assert.Equal(t, []string{"BestEffort/apps/yarn", "/host-best-effort/absent"}, slo.overlay().Batch.Cgroups)
+	assert.NoError(t, slo.unsupported())
+
+	var past history
+	for survey := range 3 {
+		elapsed := time.Duration(survey) * 10 * time.Second
+		read := func(name string) (time.Duration, policy.Bytes, error) {
+			rate, runs := map[string]policy.Millicores{"/host-latency-sensitive/web": 300, "BestEffort/apps/yarn": 500}[name]
+			if !runs {
+				return 0, 0, fs.ErrNotExist
+			}
+			return rate.Over(elapsed), policy.MiB, nil
+		}
+		past.add(Usage{At: time.Unix(0, 0).Add(elapsed), Node: []policy.Amounts{{CPU: 1000}}, ReadCgroup: read}, slo.Spec.HostApplications, 15*time.Second)
+	}
+	status := past.status(&nodeMetric{})
+	assert.JSONEq(t, `[
+		{"name":"web","qos":"LS","priority":"koord-prod","usage":{"resources":{"cpu":"300m","memory":"1024Ki"}}},
+		{"name":"yarn","qos":"BE","priority":"koord-batch","usage":{"resources":{"cpu":"500m","memory":"1024Ki"}}}]`,
+		report.ToJSON(status["hostApplicationMetric"]))
+	assert.Contains(t, report.ToJSON(status), `"systemUsage":{"resources":{"cpu":"200m"`)
+}
+
 func TestUnsupportedFeaturesAreNamed(t *testing.T) {
 	slo := decode[nodeSLO](t, `{"spec":{
 		"resourceUsedThresholdWithBE":{"enable":true,"cpuEvictThresholdPercent":90,
 			"memoryAllocatableEvictThresholdPercent":90,"evictEnabledPriorityThreshold":5999},
-		"cpuBurstStrategy":{"policy":"auto"},"hostApplications":[{}],"systemStrategy":{"totalNetworkBandwidth":"1G"},
+		"cpuBurstStrategy":{"cpuBurstPercent":-1},"systemStrategy":{"totalNetworkBandwidth":"1G"},
 		"resourceQOSStrategy":{"beClass":{"memoryQOS":{"enable":true}}}}}`)
-	assert.EqualError(t, slo.unsupported(), "CPU eviction, allocatable eviction, beClass.memoryQOS, cpuBurstStrategy, "+
-		"eviction by priority, hostApplications, systemStrategy.totalNetworkBandwidth")
+	assert.EqualError(t, slo.unsupported(), "CPU eviction by the node's use, allocatable eviction, beClass.memoryQOS, "+
+		"cpuBurstStrategy, where cpuBurstPercent is -1, which is below zero, eviction by priority, systemStrategy.totalNetworkBandwidth")
 }
 
 func TestEffectivePriorities(t *testing.T) {

@@ -32,6 +32,7 @@ const metricStatusPart = "NodeMetric's status"
 // reportUsage keeps the NodeMetric's status current. koord-manager creates the object.
 func (a *Agent) reportUsage(ctx context.Context, updates <-chan *nodeMetric) {
 	var metric *nodeMetric
+	var applications []application
 	var past history
 	var sent time.Time
 	started := time.Now()
@@ -40,8 +41,9 @@ func (a *Agent) reportUsage(ctx context.Context, updates <-chan *nodeMetric) {
 		case <-ctx.Done():
 			return
 		case metric = <-updates:
+		case applications = <-a.applications:
 		case usage := <-a.usages:
-			past.add(usage, metric.window())
+			past.add(usage, applications, metric.window())
 		case <-time.After(staleAfter / 10):
 		}
 		if metric == nil {

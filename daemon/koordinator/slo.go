@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/kube"
@@ -21,16 +22,21 @@ type nodeSLO struct {
 			MemoryEvictThresholdPercent *int
 			MemoryEvictLowerPercent     int
 
-			CPUEvictBESatisfactionLowerPercent     int
+			CPUEvictBESatisfactionLowerPercent int
+			CPUEvictBESatisfactionUpperPercent int
+			CPUEvictBEUsageThresholdPercent    *int
+			CPUEvictTimeWindowSeconds          int
+			CPUEvictPolicy                     string
+
 			CPUEvictThresholdPercent               int
 			CPUAllocatableEvictThresholdPercent    int
 			MemoryAllocatableEvictThresholdPercent int
 			EvictEnabledPriorityThreshold          int
 		} `json:"resourceUsedThresholdWithBE"`
-		CPUBurstStrategy    struct{ Policy string }
+		CPUBurstStrategy    kube.KoordinatorBurst
 		ResourceQOSStrategy map[string]any
 		SystemStrategy      map[string]any
-		HostApplications    []any
+		HostApplications    []application
 	}
 }
 
@@ -38,6 +44,7 @@ type nodeSLO struct {
 const (
 	defaultSuppressPercent = 65
 	defaultEvictPercent    = 70
+	defaultBusyPercent     = 90
 )
 
 // overlay turns the NodeSLO into ebbd's own settings.
@@ -46,8 +53,18 @@ func (s *nodeSLO) overlay() config.Overlay {
 	if s == nil {
 		return overlay
 	}
+	burst, _ := s.Spec.CPUBurstStrategy.Ask() // unsupported names a bad one
+	overlay.CPU.Burst = burst.On
+	overlay.CPU.BurstPercent = burst.Percent
+	for _, app := range s.Spec.HostApplications {
+		if app.QoS == "BE" {
+			overlay.Batch.Cgroups = append(overlay.Batch.Cgroups, app.cgroup())
+		}
+	}
+
 	given := s.Spec.Threshold
 	if !given.Enable {
+		overlay.Starvation.Evict = "never"
 		overlay.CPU.Suppress = policy.SuppressOff
 		overlay.Memory.Evict = "never"
 		return overlay
@@ -62,7 +79,27 @@ func (s *nodeSLO) overlay() config.Overlay {
 	overlay.Memory.Evict = "always"
 	overlay.Memory.EvictAbovePercent = percentOr(given.MemoryEvictThresholdPercent, defaultEvictPercent)
 	overlay.Memory.EvictToPercent = config.Percent(given.MemoryEvictLowerPercent)
+	s.addStarvation(&overlay)
 	return overlay
+}
+
+// addStarvation passes over thresholds that are out of range, as koordlet does.
+func (s *nodeSLO) addStarvation(overlay *config.Overlay) {
+	given, starvation := s.Spec.Threshold, &overlay.Starvation
+	lower, upper := given.CPUEvictBESatisfactionLowerPercent, given.CPUEvictBESatisfactionUpperPercent
+	if lower < 1 || lower > 60 || upper < lower || upper > 99 {
+		starvation.Evict = "never"
+		return
+	}
+	starvation.Evict = "always"
+	starvation.BelowPercent = lower
+	starvation.ToPercent = upper
+	starvation.BusyPercent = percentOr(given.CPUEvictBEUsageThresholdPercent, defaultBusyPercent)
+	starvation.Window = config.Duration(time.Duration(min(max(given.CPUEvictTimeWindowSeconds, 1), 3600)) * time.Second)
+	starvation.Against = "supply"
+	if given.CPUEvictPolicy == "evictByAllocatable" {
+		starvation.Against = "allocatable"
+	}
 }
 
 func percentOr(given *int, otherwise int) config.OptionalPercent {
@@ -78,11 +115,8 @@ func (s *nodeSLO) unsupported() error {
 		return nil
 	}
 	names := slices.Concat(s.evictorsInUse(), s.systemKeysInUse(), s.qosFeaturesInUse())
-	if burst := s.Spec.CPUBurstStrategy.Policy; burst != "" && burst != "none" {
-		names = append(names, "cpuBurstStrategy")
-	}
-	if len(s.Spec.HostApplications) > 0 {
-		names = append(names, "hostApplications")
+	if _, err := s.Spec.CPUBurstStrategy.Ask(); err != nil {
+		names = append(names, "cpuBurstStrategy, where "+err.Error())
 	}
 	if len(names) == 0 {
 		return nil
@@ -97,8 +131,8 @@ func (s *nodeSLO) evictorsInUse() []string {
 		return nil
 	}
 	var names []string
-	if given.CPUEvictBESatisfactionLowerPercent > 0 || given.CPUEvictThresholdPercent > 0 {
-		names = append(names, "CPU eviction")
+	if given.CPUEvictThresholdPercent > 0 {
+		names = append(names, "CPU eviction by the node's use")
 	}
 	if given.CPUAllocatableEvictThresholdPercent > 0 || given.MemoryAllocatableEvictThresholdPercent > 0 {
 		names = append(names, "allocatable eviction")

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -80,6 +81,19 @@ func (n *Node) Reserved() policy.Amounts {
 	capacity, _ := n.Status.Capacity.Native() // the API server has checked both
 	allocatable, _ := n.Status.Allocatable.Native()
 	return capacity.Minus(allocatable)
+}
+
+// AllocatableBatchCPU returns 0 if there is no Node or no such figure, and at least 1 otherwise.
+func (n *Node) AllocatableBatchCPU() policy.Millicores {
+	if n == nil {
+		return 0
+	}
+	figure := cmp.Or(n.Status.Allocatable[KoordinatorCPU], n.Status.Allocatable[BatchCPU])
+	if figure == "" {
+		return 0
+	}
+	millicores, _ := figure.Value() // the API server has checked it
+	return policy.Millicores(max(1, millicores))
 }
 
 // Published returns ebbd's batch resources in the Node's capacity, or nil if it has neither.

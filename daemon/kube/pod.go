@@ -94,6 +94,7 @@ func (o *podObject) toPod(batch config.Batch, source Source, known knownPods) *p
 	r := podReader{podObject: o, batch: batch}
 	r.readEvictionPolicy(pod)
 	r.readPin(pod)
+	r.readBurst(pod)
 	r.readContainers(pod, known[meta.UID])
 	if o.Fault != nil {
 		pod.Fault = o.Fault.Error()
@@ -131,6 +132,16 @@ func (r podReader) readEvictionPolicy(pod *policy.Pod) {
 	var allowed []string
 	hasPolicy := r.annotation("koordinator.sh/eviction-policy", &allowed)
 	pod.RefusesEviction = hasPolicy && !slices.Contains(allowed, "BEMemoryEvict")
+	pod.RefusesCPUEviction = hasPolicy && !slices.Contains(allowed, "BECPUEvict")
+}
+
+func (r podReader) readBurst(pod *policy.Pod) {
+	const key = "koordinator.sh/cpuBurst"
+	var given KoordinatorBurst
+	r.annotation(key, &given)
+	var err error
+	pod.Burst, err = given.Ask()
+	r.note("annotation "+key, err)
 }
 
 func (r podReader) readPin(pod *policy.Pod) {
@@ -167,6 +178,7 @@ func (r podReader) readContainers(pod, earlier *policy.Pod) {
 			}
 		}
 		c.Native = r.resources(spec.Resources, ResourceList.Native)
+		c.SpecCPULimit = c.Native.Limit.CPU
 		c.Batch = r.resources(spec.Resources, r.batchAmounts)
 		if c.Batch == (policy.Resources{}) {
 			c.Batch = r.resources(annotated.Containers[spec.Name], ResourceList.Koordinator)
@@ -184,6 +196,7 @@ func (r podReader) readContainers(pod, earlier *policy.Pod) {
 		r.readLimits(pod)
 	}
 	pod.PodLevel = r.resources(r.Spec.Resources, ResourceList.Native)
+	pod.SpecCPULimit = pod.PodLevel.Limit.CPU
 	pod.Overhead = r.resources(requirements{Requests: r.Spec.Overhead}, ResourceList.Native).Request
 	r.readAllocation(pod, earlier, statuses)
 	if len(pod.Containers) > maxContainers {

@@ -97,6 +97,7 @@ func (out output) cpu(s control.Status) {
 	for _, bound := range []policy.Bound{policy.BoundNothing, policy.BoundBudget, policy.BoundPlacement, policy.BoundDemand, policy.BoundWait, policy.BoundHold} {
 		out.gauge("batch_bound", "1 for what bounds the budget.", flag(s.CPU.Bound == bound), "bound", string(bound))
 	}
+	out.gauge("batch_starved", "1 while batch pods get a small part of the CPU that they request.", flag(s.CPU.Starved))
 	out.gauge("cpu_idle_flag", "1 while batch's threads get SCHED_IDLE.", flag(s.CPU.Idle))
 	out.gauge("host_weight_factor", "By how much system.slice's CPU weight is raised; 1 for not at all.", float64(s.CPU.HostFactor))
 	out.histogram("service_wait_seconds", "Waits of services for a CPU that batch held.", s.Wait.Histogram)

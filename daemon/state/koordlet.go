@@ -1,6 +1,10 @@
 package state
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/ebbd/ebbd/daemon/config"
+)
 
 const (
 	koordletName    = "koordlet.json"
@@ -8,8 +12,8 @@ const (
 )
 
 type savedKoordlet struct {
-	Version int  `json:"version"`
-	Evicts  bool `json:"evicts"`
+	Version int `json:"version"`
+	config.Evictors
 }
 
 func (s *Store) loadKoordlet() error {
@@ -17,19 +21,19 @@ func (s *Store) loadKoordlet() error {
 	if err := s.koordletFile.load("a record of koordlet", koordletVersion, &found); err != nil {
 		return err
 	}
-	s.koordletEvicts = found.Evicts
+	s.koordletEvicts = found.Evictors
 	return nil
 }
 
-// KoordletEvicts says whether the last koordlet seen on this node acted on the NodeSLO's memory thresholds.
-func (s *Store) KoordletEvicts() bool { return s.koordletEvicts }
+// KoordletEvicts says which evictors the last koordlet seen on this node had on.
+func (s *Store) KoordletEvicts() config.Evictors { return s.koordletEvicts }
 
 // SetKoordletEvicts records what was seen of a running koordlet.
-func (s *Store) SetKoordletEvicts(evicts bool) {
+func (s *Store) SetKoordletEvicts(evicts config.Evictors) {
 	if evicts == s.koordletEvicts {
 		return
 	}
 	s.koordletEvicts = evicts
-	text, _ := json.Marshal(savedKoordlet{Version: koordletVersion, Evicts: evicts}) // plain data cannot fail
+	text, _ := json.Marshal(savedKoordlet{Version: koordletVersion, Evictors: evicts}) // plain data cannot fail
 	s.koordletFile.save(text)
 }

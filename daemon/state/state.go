@@ -35,7 +35,7 @@ type Store struct {
 	orders  control.Orders
 	overlay config.Overlay
 
-	koordletEvicts bool
+	koordletEvicts config.Evictors
 }
 
 // Open reads the state. A file that cannot be read is a problem on the board, and no reason not to start.
@@ -67,7 +67,7 @@ func (s *Store) Overlay() config.Overlay { return s.overlay }
 
 // SetOverlay reports whether the overlay is new.
 func (s *Store) SetOverlay(overlay config.Overlay) (changed bool) {
-	if overlay == s.overlay {
+	if overlay.TOML() == s.overlay.TOML() {
 		return false
 	}
 	s.overlay = overlay

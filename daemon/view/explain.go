@@ -17,7 +17,7 @@ import (
 // ExplainNode gives the reasons for the node's plan, given all its pods.
 func (s *Scene) ExplainNode(pods []Pod) control.Explanation {
 	e := control.Explanation{
-		Reasons:   slices.Concat(s.Plan.CPU.Reasons, s.Plan.Memory.Reasons, s.diskReasons(), s.CapacityReasons),
+		Reasons:   slices.Concat(s.Plan.CPU.Reasons, s.Starvation.Reasons, s.Plan.Memory.Reasons, s.diskReasons(), s.CapacityReasons),
 		Decisions: s.Decisions.all(),
 	}
 	if len(pods) == 0 {
@@ -106,6 +106,9 @@ func (s *Scene) whySlow(pod *Pod) (found policy.Reasons) {
 		found.Addf("Services and the host use %v, and come first.", cpu.Use.Services+cpu.Use.Host)
 	} else {
 		found = append(found, cpu.Reasons...)
+	}
+	if !pod.Unit {
+		found = append(found, s.Starvation.Reasons...)
 	}
 	if restriction.Share != policy.Unlimited {
 		found.Addf("Its share of the cap is %v. Shares go by request, here %v, and what one pod does not use goes to the others.",

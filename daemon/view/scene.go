@@ -36,16 +36,17 @@ type Scene struct {
 
 // Tree is the part of a scene that comes from the cgroups.
 type Tree struct {
-	Cgroups  string              // empty while they have not been found
-	Counts   map[policy.Kind]int // of pods
-	Units    int
-	Counters cgroupfs.Counters
-	Layout   sense.Layout
-	Snapshot policy.Snapshot
-	Plan     policy.Plan
-	Wait     control.Wait
-	ShortAt  time.Duration // when evictions were last needed
-	Claims   policy.Claims
+	Cgroups    string              // empty while they have not been found
+	Counts     map[policy.Kind]int // of pods
+	Units      int
+	Counters   cgroupfs.Counters
+	Layout     sense.Layout
+	Snapshot   policy.Snapshot
+	Plan       policy.Plan
+	Starvation policy.StarvationPlan
+	Wait       control.Wait
+	ShortAt    time.Duration // when evictions were last needed
+	Claims     policy.Claims
 
 	NoPods     bool
 	V2         bool

@@ -68,6 +68,7 @@ func (s *Scene) cpu() control.CPU {
 		Idle:       s.Plan.Idle.Set,
 		IdleWhy:    s.Plan.Idle.Why,
 		HostFactor: plan.HostFactor,
+		Starved:    s.Starvation.Starved,
 		Machine:    s.Machine,
 	}
 }

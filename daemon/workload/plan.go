@@ -61,6 +61,7 @@ func (t *Table) inputOf(w *Workload) policy.PodInput {
 		Victim:   w.victim,
 		CPURatio: t.settings.CPURatio,
 		Pools:    t.settings.Pools,
+		Burst:    t.settings.Burst,
 
 		Kubelet:       t.settings.Kubelet,
 		ExclusiveCPUs: t.tree.HasExclusiveCPUs(w.UID),

@@ -25,6 +25,7 @@ type Settings struct {
 	Pinning  bool          // ebbd pins CPUs for Koordinator
 	Pools    *policy.Pools // nil until they are known
 	CPURatio float64
+	Burst    policy.BurstAsk
 	Kubelet  policy.Kubelet
 }
 
@@ -89,6 +90,16 @@ func (t *Table) Counts() map[policy.Kind]int { return t.counts }
 
 // Units returns how many units there are.
 func (t *Table) Units() int { return t.units }
+
+// BatchRequest adds up the CPU requests of the batch pods that are not on their way out.
+func (t *Table) BatchRequest() (request policy.Millicores) {
+	for _, w := range t.all {
+		if w.Kind == policy.KindBatch && w.Spec != nil && !w.Spec.Finished && !w.Leaving() {
+			request += w.Spec.Request().CPU
+		}
+	}
+	return request
+}
 
 // Suppressible reports whether there is any workload that gives way.
 func (t *Table) Suppressible() bool {

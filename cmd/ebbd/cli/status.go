@@ -88,6 +88,9 @@ func printStatus(p *printer, s control.Status) {
 	})
 	p.row("", "b batch too, s services only, x exclusive, i isolated")
 	p.fieldf("cpu.idle", "%s: %s", onOff(cpu.Idle), cpu.IdleWhy)
+	if cpu.Starved {
+		p.row("Starved", "batch pods get a small part of the CPU that they request; see `ebbd explain`")
+	}
 	if cpu.HostFactor > 1 {
 		p.fieldf("Host", "system.slice waited behind batch, and %s %d times its weight", gets, cpu.HostFactor)
 	}
