@@ -67,6 +67,22 @@ func TestAJobRunsOnIdleCapacity(t *testing.T) {
 	sh(t, "kubectl wait --for=condition=Complete --timeout=120s job/ebbd-example")
 }
 
+func TestStarvedBatchClosesTheNodeAndThenMoves(t *testing.T) {
+	const starving = advertise + "starvation.window = '3s'\ncpu = {suppress = 'quota', threshold_percent = 1}\n"
+	withdrawn := func(c *check) { assert.Equal(c, "its batch is starved of CPU", status(c).Capacity.Closed) }
+	begin(t, starving)
+	pods := startAll(t, simplePod("large", batch(2000, "64Mi"), "burn 2"), simplePod("small", batch(400, "64Mi"), "pause"))
+	withdrawLabCapacity(t)
+	eventually(t, withdrawn)
+	assert.Nil(t, node(t).Published())
+	assert.False(t, pods["large"].evicted())
+
+	reload(t, starving+"starvation.evict = 'always'")
+	eventually(t, func(c *check) { assert.True(c, pods["large"].evicted()) })
+	eventually(t, func(c *check) { assert.False(c, status(c).CPU.Starved) })
+	assert.False(t, pods["small"].evicted())
+}
+
 func TestStandsBackFromKoordManager(t *testing.T) {
 	begin(t, advertise) // the lab's Node has the resources that koord-manager would give it
 	eventually(t, func(c *check) { assert.NotNil(c, status(c).Capacity.Idle) })

@@ -57,9 +57,9 @@ func TestKoordinatorSettings(t *testing.T) {
 	eventually(t, func(c *check) { assert.Empty(c, problems(c)) })
 	assert.Regexp(t, `cpu.suppress = "quota" +# NodeSLO`, sh(t, "ebbd config"))
 
-	patch(t, sloPath, `{"spec":{"cpuBurstStrategy":{"policy":"auto"},"resourceQOSStrategy":{"beClass":{"resctrlQOS":{"enable":true}}}}}`)
-	eventually(t, func(c *check) { assert.Contains(c, sh(c, "ebbd status"), "beClass.resctrlQOS, cpuBurstStrategy") })
-	assert.Contains(t, sh(t, "ebbd doctor"), "beClass.resctrlQOS, cpuBurstStrategy")
+	patch(t, sloPath, `{"spec":{"resourceQOSStrategy":{"beClass":{"memoryQOS":{"enable":true},"resctrlQOS":{"enable":true}}}}}`)
+	eventually(t, func(c *check) { assert.Contains(c, sh(c, "ebbd status"), "beClass.memoryQOS, beClass.resctrlQOS") })
+	assert.Regexp(t, `(?s)beClass.memoryQOS, beClass.resctrlQOS.*kubelet's own MemoryQoS`, sh(t, "ebbd doctor"))
 
 	sh(t, "systemctl stop kube-apiserver ebbd; systemctl start ebbd")
 	expectFloor(t, job)
@@ -90,7 +90,33 @@ type nodeMetric struct {
 			Name, QoS, Priority string
 			PodUsage            usage
 		}
+		HostApplicationMetric []struct {
+			Name  string
+			Usage usage
+		}
 	}
+}
+
+func TestHostApplications(t *testing.T) {
+	installKoordinator(t)
+	begin(t, standIn)
+	apps := startUnit(t, "apps-yarn.service", "--slice=apps.slice -p CPUWeight=100 workload burn 1")
+	apply(t, `{apiVersion: slo.koordinator.sh/v1alpha1, kind: NodeSLO, metadata: {name: lab}, spec: {
+  resourceUsedThresholdWithBE: {enable: true, cpuSuppressPolicy: cfsQuota, cpuSuppressThresholdPercent: 1},
+  hostApplications: [{name: yarn, qos: BE, priority: koord-batch, cgroupPath: {base: CgroupRoot, parentDir: apps.slice/, relativePath: apps-yarn.service/}}]}}`)
+	expectUnitAtFloor(t, apps)
+	time.Sleep(surveysToSettle)
+	apply(t, strings.ReplaceAll(emptyMetric, "\t", " "))
+	eventually(t, func(c *check) {
+		reported := get[nodeMetric](c, metricPath).Status.HostApplicationMetric
+		require.Len(c, reported, 1)
+		used, _ := reported[0].Usage.Resources.Native()
+		assert.Equal(c, "yarn", reported[0].Name)
+		assert.InDelta(c, 250, int(used.CPU), 60)
+	})
+
+	patch(t, sloPath, `{"spec":{"hostApplications":null}}`)
+	expectUnitFree(t, apps)
 }
 
 func TestKoordinatorReports(t *testing.T) {

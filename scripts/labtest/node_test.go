@@ -236,11 +236,14 @@ func hostBurner(t testing.TB, threads int) (stop func()) {
 func hostService(t testing.TB) standin.Cgroup {
 	// With the usual type, the command can return before the unit's process is in all of its cgroups.
 	sh(t, "systemd-run -q --collect -u host-service -p Type=exec -p Delegate=yes workload pause")
-	group := standin.Cgroup{Mounts: podsRoot.Mounts, Path: "/system.slice/host-service.service"}
+	t.Cleanup(func() { sh(t, "systemctl stop host-service") })
+	return systemdsCgroup("/system.slice/host-service.service")
+}
+
+func systemdsCgroup(path string) standin.Cgroup {
+	group := standin.Cgroup{Mounts: podsRoot.Mounts, Path: path}
 	// On v1 systemd manages neither cpuset nor a cpuacct that is mounted by itself.
 	group.Mounts.Dirs[2] = group.Mounts.Dirs[0]
 	group.Mounts.Dirs[3] = group.Mounts.Dirs[0]
-	group.Mounts.Dirs[4] = group.Mounts.Dirs[0]
-	t.Cleanup(func() { sh(t, "systemctl stop host-service") })
 	return group
 }
