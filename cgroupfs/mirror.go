@@ -40,6 +40,9 @@ func (t *Tree) handleCreation(parent *group, hierarchy controller, name string) 
 		t.scan(child)
 		t.syncAll(child, everyFile)
 	}
+	if parent.unit {
+		t.noteJoined(parent)
+	}
 	if hierarchy == memoryController && parent.level == podLevel {
 		t.note(Change{Kind: ContainerAccounted, Pod: parent.pod()})
 	}
@@ -84,7 +87,7 @@ func (t *Tree) handleWrite(g *group, name string) {
 		t.retrySoon(g)
 		t.syncAll(g, everyFile)
 	case g.unit && (name == procsFile || name == eventsFile):
-		t.note(Change{Kind: UnitJoined, Pod: g.pod()})
+		t.noteJoined(g)
 	case name == localEventsFile && g.level == rootLevel:
 		t.note(Change{Kind: MemoryPressure})
 	}
@@ -127,6 +130,10 @@ func (t *Tree) scan(g *group) {
 	}
 	for c := range watchedControllers {
 		t.watch(g, c)
+	}
+	if g.unit {
+		t.noteJoined(g)
+		return
 	}
 	for _, child := range g.children {
 		if child.dir.inode() != child.inode {

@@ -49,6 +49,8 @@ func (t *Tree) needsTurn(f *file, found content) bool {
 	switch {
 	case f.undoing:
 		return false
+	case f.group.unit:
+		return !f.group.turn.made
 	case f.knob == weightKnob:
 		// On v2, the weight that the runtime gives a container shows which scale it uses.
 		return !t.layout.V2 || f.group.level == containerLevel

@@ -59,11 +59,19 @@ func (t *Tree) addUnit(parent *group, dir Dir) *group {
 		return g
 	}
 	g.unit = true
-	g.turn.made = true
 	g.id = dir.path
 	t.pods[g.id] = g
 	t.note(Change{Kind: PodAdded, Pod: g.pod()})
 	return g
+}
+
+// noteJoined is for when a process may have come into a unit, or a group for one. systemd has written the unit's limits by
+// then. An earlier write of ebbd's could land on top of one that it never saw.
+func (t *Tree) noteJoined(g *group) {
+	if !g.turn.made && (g.dir.hasTasks() || len(g.dir.subgroups(cpuController)) > 0) {
+		t.noteMade(g)
+	}
+	t.note(Change{Kind: UnitJoined, Pod: g.pod()})
 }
 
 // UnitLimits returns the limits that a unit has of its own.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"syscall"
 	"time"
 
@@ -33,8 +34,13 @@ func call(ctx context.Context, act func(context.Context, *systemd.Conn) error) e
 
 // Stop does what `systemctl stop --no-block` does, so the unit is not restarted.
 func (Systemd) Stop(ctx context.Context, unit string) error {
+	// A service that requires the unit must run on. But that is also how a slice's stop reaches the units in it.
+	mode := "ignore-requirements"
+	if path.Ext(unit) == ".slice" {
+		mode = "replace"
+	}
 	return call(ctx, func(ctx context.Context, connection *systemd.Conn) error {
-		_, err := connection.StopUnitContext(ctx, unit, "replace", nil)
+		_, err := connection.StopUnitContext(ctx, unit, mode, nil)
 		return err
 	})
 }

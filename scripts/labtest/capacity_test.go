@@ -71,7 +71,8 @@ func TestStarvedBatchClosesTheNodeAndThenMoves(t *testing.T) {
 	const starving = advertise + "starvation.window = '3s'\ncpu = {suppress = 'quota', threshold_percent = 1}\n"
 	withdrawn := func(c *check) { assert.Equal(c, "its batch is starved of CPU", status(c).Capacity.Closed) }
 	begin(t, starving)
-	pods := startAll(t, simplePod("large", batch(2000, "64Mi"), "burn 2"), simplePod("small", batch(400, "64Mi"), "pause"))
+	staying := simplePod("small", batch(20, "64Mi"), "pause").meta("annotations", stringMap{"koordinator.sh/eviction-policy": "[]"})
+	pods := startAll(t, simplePod("large", batch(2000, "64Mi"), "burn 2"), staying)
 	withdrawLabCapacity(t)
 	eventually(t, withdrawn)
 	assert.Nil(t, node(t).Published())

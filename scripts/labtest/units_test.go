@@ -83,7 +83,7 @@ func expectUnitFree(t testing.TB, unit standin.Cgroup) {
 func TestExecStandsInForItsCommand(t *testing.T) {
 	begin(t, "")
 	assert.Equal(t, "a b\n1000\nexit 7", sh(t, `echo 'a b' | ebbd exec sh -c 'cat; cat /proc/self/oom_score_adj; exit 7' || echo exit $?`))
-	assert.Contains(t, sh(t, `script -qec 'ebbd exec -- tty' /dev/null`), "/dev/pts/")
+	assert.Contains(t, sh(t, `systemd-run -q --pty --wait ebbd exec -- tty`), "/dev/pts/")
 	assert.Empty(t, sh(t, "systemctl list-units --all --no-legend 'exec-*'"))
 
 	command, _ := startExec(t, "sleep", "600")
@@ -110,7 +110,7 @@ func TestBatchOnAHostWithoutKubernetes(t *testing.T) {
 		assert.Greater(c, int(status(c).CPU.Use.Batch), 700)
 		assert.Equal(c, "bpf", status(c).Wait.Source)
 	})
-	assert.Regexp(t, scope+` +batch +\d+ +1500m +200Mi`, sh(t, "ebbd pods"))
+	assert.Regexp(t, scope+` +batch .* 200Mi`, sh(t, "ebbd pods"))
 	assert.Contains(t, sh(t, "ebbd explain %s", scope), "Its own limits are 1500m and 200Mi")
 	sh(t, "ebbd doctor")
 
@@ -147,6 +147,21 @@ func TestBatchOnAHostWithoutKubernetes(t *testing.T) {
 	assert.Equal(t, usualPolicy, policiesIn(t, job))
 }
 
+// systemd writes a new unit's limits just when ebbd would write its share.
+func TestUnitsThatStartDuringAHoldKeepTheirOwnLimits(t *testing.T) {
+	begin(t, "")
+	startUnit(t, "first.service", "--slice=batch.slice workload pause")
+	sh(t, "ebbd hold")
+	var jobs []standin.Cgroup
+	for i := range 40 {
+		jobs = append(jobs, startUnit(t, fmt.Sprintf("job%d.service", i), "--slice=batch.slice -p CPUQuota=50% sleep 600"))
+	}
+	sh(t, "systemctl stop ebbd")
+	for _, job := range jobs {
+		assert.EqualValues(t, 50_000, job.QuotaMicros(), job.Path)
+	}
+}
+
 func TestAUnitIsCappedWhileAHostsServiceWaitsForItsDisk(t *testing.T) {
 	beginWithoutKubernetes(t, touchy()+"batch.units = ['backup.service']")
 	dir := mountVolume(t, slowDisk, "ext4")
@@ -170,7 +185,7 @@ func TestUnitsAreStoppedWhenMemoryIsShort(t *testing.T) {
 	beginWithoutKubernetes(t, "memory.reserve_percent = 50")
 	gentle, scope := startExec(t, "workload", "hog", "200", "50")
 	stubborn := startUnit(t, "stubborn.service", "--slice=batch.slice -p Restart=always -E STUBBORN=1 workload hog 200 50")
-	web := startUnit(t, "web.service", "workload hog 200 100")
+	web := startUnit(t, "web.service", "-p Requires=stubborn.service workload hog 200 100")
 	awaitUse(t, stubborn, 50)
 	if emulated { // the native machine has too much memory for a bound to be near
 		eventually(t, func(c *check) { assert.Positive(c, stubborn.MemoryBytes()) })
@@ -178,8 +193,8 @@ func TestUnitsAreStoppedWhenMemoryIsShort(t *testing.T) {
 
 	reload(t, "memory = {evict_above_percent = 1, evict_to_percent = 0}")
 	require.NoError(t, gentle.Wait(), "it should have ended by itself, at SIGTERM")
-	eventually(t, func(c *check) { assert.Equal(c, "inactive", sh(c, "systemctl is-active stubborn.service || true")) })
-	assert.NotEmpty(t, web.Processes())
+	eventually(t, func(c *check) { assert.Regexp(c, "^(inactive|failed)$", sh(c, "systemctl is-active stubborn.service || true")) })
+	assert.Equal(t, "active", sh(t, "systemctl is-active web.service || true"), "a service that requires it")
 	assert.EqualValues(t, unlimited, web.MemoryBytes())
 	assert.Contains(t, sh(t, "ebbd explain %s", scope), "Stopped it: the node's memory is")
 	journal := sh(t, "journalctl -q --since @%d _COMM=ebbd", since)

@@ -133,6 +133,10 @@ func startRedis(t testing.TB, group standin.Cgroup, dir string) client {
 
 // startPostgres runs PostgreSQL. Its client is pgbench, at 40 transactions a second.
 func startPostgres(t testing.TB, group standin.Cgroup, dir string) client {
+	return startPostgresFor(t, group, dir, "--builtin=simple-update --rate=40")
+}
+
+func startPostgresFor(t testing.TB, group standin.Cgroup, dir, load string) client {
 	const asPostgres = "setpriv --reuid=postgres --regid=postgres --clear-groups"
 	programs := sh(t, "echo /usr/lib/postgresql/*/bin")
 	data := dir + "/postgres"
@@ -145,7 +149,7 @@ func startPostgres(t testing.TB, group standin.Cgroup, dir string) client {
 		logs, err := os.MkdirTemp("/run", "pgbench")
 		require.NoError(t, err)
 		defer os.RemoveAll(logs)
-		sh(t, "%s --no-vacuum --builtin=simple-update --protocol=prepared --client=4 --rate=40 --time=%d --log --log-prefix=%s/log", pgbench, int(length.Seconds()), logs)
+		sh(t, "%s --no-vacuum %s --protocol=prepared --client=4 --time=%d --log --log-prefix=%s/log", pgbench, load, int(length.Seconds()), logs)
 		for micros := range strings.FieldsSeq(sh(t, "cut -d' ' -f3 %s", filepath.Join(logs, "log*"))) {
 			wait, err := strconv.Atoi(micros)
 			require.NoError(t, err)

@@ -1,0 +1,79 @@
+//go:build lab
+
+package labtest
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// BenchmarkHost has PostgreSQL in a unit beside a compile, on a host without Kubernetes.
+func BenchmarkHost(b *testing.B) {
+	beginWithoutKubernetes(b, "")
+	database := hostService(b)
+	// Its client belongs with it, and not with the compile.
+	sh(b, "echo %d | tee %s >/dev/null", os.Getpid(), database.File("cgroup.procs", "cgroup.procs"))
+	b.Cleanup(func() { sh(b, "echo %d >%s/cgroup.procs", os.Getpid(), podsRoot.Mounts.Dirs[0]) })
+
+	const lowered = "nice -n 19 ionice -c 3"
+	contenders := []hostContender{
+		{name: alone},
+		{name: "plain, in a unit of its own", launcher: "systemd-run -q --scope"},
+		{name: "nice and ionice, in a unit of its own", launcher: "systemd-run -q --scope " + lowered},
+		// Where no cgroup has the cpu controller, nice ranks against every process, as it does here.
+		{name: "nice and ionice, in the database's cgroup", launcher: lowered},
+		{name: "ebbd exec", launcher: "ebbd exec --", daemon: true},
+	}
+	fmt.Printf("Linux %s\n| Load | Compile | p99, ms | Files compiled a second |\n|---|---|--:|--:|\n", sh(b, "uname -r"))
+	for name, load := range map[string]string{"reads": "--builtin=select-only --rate=3000", "writes": "--builtin=simple-update --rate=500"} {
+		if !regexp.MustCompile(os.Getenv("LOADS")).MatchString(name) {
+			continue
+		}
+		dir := mountVolume(b, slowDisk, "ext4")
+		ask := startPostgresFor(b, database, dir, load)
+		all := make([]trials, len(contenders))
+		for range setting("REPEATS", 10) {
+			for _, i := range rand.Perm(len(contenders)) {
+				all[i] = append(all[i], contenders[i].trial(b, ask, dir))
+			}
+		}
+		for i, each := range contenders {
+			fmt.Printf("| %s | %s | %s | %.1f |\n", name, each.name, all[i].p99(), all[i].mean(func(t trial) float64 { return t.compiled }))
+		}
+	}
+}
+
+// hostContender is one way to start a compile.
+type hostContender struct {
+	name, launcher string
+	daemon         bool
+}
+
+func (c hostContender) trial(b *testing.B, ask client, dir string) (t trial) {
+	const length = 5 * time.Second
+	sh(b, "systemctl stop ebbd; mkdir -p %[1]s/made; : >%[1]s/compiled", dir)
+	if c.daemon {
+		sh(b, "systemctl start ebbd")
+		eventually(b, func(check *check) { assert.Equal(check, "bpf", status(check).Disks.Source) })
+	}
+	if c.launcher != "" {
+		leader := sh(b, `cd %s; setsid %s sh -c 'seq 1000000 | xargs -P %d -I N sh -c \
+			"gcc -O2 -c -o made/N.o /usr/share/doc/zlib1g-dev/examples/zpipe.c && echo >>compiled"' &>/dev/null & echo $!`, dir, c.launcher, 2*cpus)
+		defer func() { sh(b, "kill -KILL -- -%s; rm -rf %s/made/*", leader, dir) }()
+	}
+	ask(time.Second)
+	before, began := figure(b, "wc -l <%s/compiled", dir), time.Now()
+	for _, wait := range ask(length) {
+		t.micros = append(t.micros, int(wait.Microseconds()))
+	}
+	t.compiled = (figure(b, "wc -l <%s/compiled", dir) - before) / time.Since(began).Seconds()
+	slices.Sort(t.micros)
+	return t
+}
