@@ -50,6 +50,6 @@ func BenchmarkBurst(b *testing.B) {
 	}
 	fmt.Println("| Agent | p99, ms | The highest quota at a trial's end, millicores |\n|---|--:|--:|")
 	for i, a := range agents {
-		fmt.Printf("| %s | %s | %d |\n", a.name, all[i].p99(), quotas[i]/100)
+		fmt.Printf("| %s | %s | %d |\n", a.name, all[i].within(0.99), quotas[i]/100)
 	}
 }

@@ -8,44 +8,45 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ebbd/ebbd/scripts/standin"
 )
 
 // BenchmarkHost has PostgreSQL in a unit beside a compile, on a host without Kubernetes.
 func BenchmarkHost(b *testing.B) {
 	beginWithoutKubernetes(b, "")
 	database := hostService(b)
-	// Its client belongs with it, and not with the compile.
-	sh(b, "echo %d | tee %s >/dev/null", os.Getpid(), database.File("cgroup.procs", "cgroup.procs"))
-	b.Cleanup(func() { sh(b, "echo %d >%s/cgroup.procs", os.Getpid(), podsRoot.Mounts.Dirs[0]) })
 
-	const lowered = "nice -n 19 ionice -c 3"
+	const inScope, lowered = "systemd-run -q --scope ", "nice -n 19 ionice -c 3"
 	contenders := []hostContender{
 		{name: alone},
-		{name: "plain, in a unit of its own", launcher: "systemd-run -q --scope"},
-		{name: "nice and ionice, in a unit of its own", launcher: "systemd-run -q --scope " + lowered},
+		{name: "plain, in a unit of its own", launcher: inScope},
+		{name: "nice and ionice, in a unit of its own", launcher: inScope + lowered},
 		// Where no cgroup has the cpu controller, nice ranks against every process, as it does here.
 		{name: "nice and ionice, in the database's cgroup", launcher: lowered},
 		{name: "ebbd exec", launcher: "ebbd exec --", daemon: true},
 	}
-	fmt.Printf("Linux %s\n| Load | Compile | p99, ms | Files compiled a second |\n|---|---|--:|--:|\n", sh(b, "uname -r"))
+	fmt.Printf("Linux %s\n| Load | Compile | p90, ms | p99, ms | Files compiled a second |\n|---|---|--:|--:|--:|\n", sh(b, "uname -r"))
 	for name, load := range map[string]string{"reads": "--builtin=select-only --rate=3000", "writes": "--builtin=simple-update --rate=500"} {
 		if !regexp.MustCompile(os.Getenv("LOADS")).MatchString(name) {
 			continue
 		}
 		dir := mountVolume(b, slowDisk, "ext4")
-		ask := startPostgresFor(b, database, dir, load)
+		ask := startPostgresFor(b, database, dir, inScope, load) // this process is outside the lab's cgroups
 		all := make([]trials, len(contenders))
 		for range setting("REPEATS", 10) {
 			for _, i := range rand.Perm(len(contenders)) {
-				all[i] = append(all[i], contenders[i].trial(b, ask, dir))
+				all[i] = append(all[i], contenders[i].trial(b, database, ask, dir))
 			}
 		}
 		for i, each := range contenders {
-			fmt.Printf("| %s | %s | %s | %.1f |\n", name, each.name, all[i].p99(), all[i].mean(func(t trial) float64 { return t.compiled }))
+			fmt.Printf("| %s | %s | %s | %s | %.1f |\n", name, each.name, all[i].within(0.9), all[i].within(0.99), all[i].mean(func(t trial) float64 { return t.compiled }))
 		}
 	}
 }
@@ -56,17 +57,23 @@ type hostContender struct {
 	daemon         bool
 }
 
-func (c hostContender) trial(b *testing.B, ask client, dir string) (t trial) {
+func (c hostContender) trial(b *testing.B, database standin.Cgroup, ask client, dir string) (t trial) {
 	const length = 5 * time.Second
-	sh(b, "systemctl stop ebbd; mkdir -p %[1]s/made; : >%[1]s/compiled", dir)
+	sh(b, "systemctl stop ebbd; rm -rf %[1]s/made; mkdir %[1]s/made; : >%[1]s/compiled", dir)
 	if c.daemon {
 		sh(b, "systemctl start ebbd")
 		eventually(b, func(check *check) { assert.Equal(check, "bpf", status(check).Disks.Source) })
 	}
 	if c.launcher != "" {
-		leader := sh(b, `cd %s; setsid %s sh -c 'seq 1000000 | xargs -P %d -I N sh -c \
-			"gcc -O2 -c -o made/N.o /usr/share/doc/zlib1g-dev/examples/zpipe.c && echo >>compiled"' &>/dev/null & echo $!`, dir, c.launcher, 2*cpus)
-		defer func() { sh(b, "kill -KILL -- -%s; rm -rf %s/made/*", leader, dir) }()
+		// A launcher that makes a scope takes it out of the database's cgroup.
+		compile := database.Command("bash", "-c", fmt.Sprintf(`cd %s; exec %s sh -c 'seq 1000000 | xargs -P %d -I N sh -c \
+			"gcc -O2 -c -o made/N.o /usr/share/doc/zlib1g-dev/examples/zpipe.c && echo >>compiled"'`, dir, c.launcher, 2*cpus))
+		compile.SysProcAttr.Setpgid = true
+		require.NoError(b, compile.Start())
+		defer func() {
+			require.NoError(b, syscall.Kill(-compile.Process.Pid, syscall.SIGKILL))
+			require.ErrorContains(b, compile.Wait(), "killed")
+		}()
 	}
 	ask(time.Second)
 	before, began := figure(b, "wc -l <%s/compiled", dir), time.Now()

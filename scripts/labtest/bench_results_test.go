@@ -53,10 +53,10 @@ func (all trials) interval(share float64) (low, high float64) {
 	return values[draws/40], values[draws-draws/40]
 }
 
-// p99 is in milliseconds, with its interval.
-func (all trials) p99() string {
-	low, high := all.interval(0.99)
-	return fmt.Sprintf("%.2f (%.2f-%.2f)", all.quantile(0.99), low, high)
+// within gives a quantile in milliseconds, with its interval.
+func (all trials) within(share float64) string {
+	low, high := all.interval(share)
+	return fmt.Sprintf("%.2f (%.2f-%.2f)", all.quantile(share), low, high)
 }
 
 func (all trials) mean(of func(trial) float64) (mean float64) {
@@ -76,7 +76,7 @@ func (r results) print(loads []load, agents []agent) {
 	for _, l := range loads {
 		for _, a := range agents {
 			all := r.of(l.name, a.name)
-			fmt.Printf("| %s | %s | %s | %.1f | %.0f%% | %.1f |\n", l.name, a.name, all.p99(), all.quantile(0.999),
+			fmt.Printf("| %s | %s | %s | %.1f | %.0f%% | %.1f |\n", l.name, a.name, all.within(0.99), all.quantile(0.999),
 				r.harvest(l.name, a.name), all.mean(func(t trial) float64 { return t.compiled }))
 		}
 	}

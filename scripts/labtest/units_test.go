@@ -193,7 +193,9 @@ func TestUnitsAreStoppedWhenMemoryIsShort(t *testing.T) {
 
 	reload(t, "memory = {evict_above_percent = 1, evict_to_percent = 0}")
 	require.NoError(t, gentle.Wait(), "it should have ended by itself, at SIGTERM")
-	eventually(t, func(c *check) { assert.Regexp(c, "^(inactive|failed)$", sh(c, "systemctl is-active stubborn.service || true")) })
+	eventually(t, func(c *check) {
+		assert.Regexp(c, "^(inactive|failed)$", sh(c, "systemctl is-active stubborn.service || true"))
+	})
 	assert.Equal(t, "active", sh(t, "systemctl is-active web.service || true"), "a service that requires it")
 	assert.EqualValues(t, unlimited, web.MemoryBytes())
 	assert.Contains(t, sh(t, "ebbd explain %s", scope), "Stopped it: the node's memory is")

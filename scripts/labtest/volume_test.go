@@ -133,16 +133,17 @@ func startRedis(t testing.TB, group standin.Cgroup, dir string) client {
 
 // startPostgres runs PostgreSQL. Its client is pgbench, at 40 transactions a second.
 func startPostgres(t testing.TB, group standin.Cgroup, dir string) client {
-	return startPostgresFor(t, group, dir, "--builtin=simple-update --rate=40")
+	return startPostgresFor(t, group, dir, "", "--builtin=simple-update --rate=40")
 }
 
-func startPostgresFor(t testing.TB, group standin.Cgroup, dir, load string) client {
+// startPostgresFor takes a command to start pgbench with, and its options for the load.
+func startPostgresFor(t testing.TB, group standin.Cgroup, dir, launcher, load string) client {
 	const asPostgres = "setpriv --reuid=postgres --regid=postgres --clear-groups"
 	programs := sh(t, "echo /usr/lib/postgresql/*/bin")
 	data := dir + "/postgres"
 	sh(t, "install -d -o postgres %[1]s; cd /; %[2]s %[3]s/initdb -A trust --no-sync %[1]s", data, asPostgres, programs)
 	runIn(t, group, "cd / && exec %[2]s %[3]s/postgres -D %[1]s -k %[1]s -c listen_addresses= 2>/dev/null", data, asPostgres, programs)
-	pgbench := fmt.Sprintf("PGDATABASE=postgres %s/pgbench -h %s -U postgres", programs, data)
+	pgbench := fmt.Sprintf("PGDATABASE=postgres %s %s/pgbench -h %s -U postgres", launcher, programs, data)
 	eventually(t, func(c *check) { sh(c, "%s --initialize --scale=2; sync -f %s", pgbench, data) })
 
 	return func(length time.Duration) (waits []time.Duration) {
