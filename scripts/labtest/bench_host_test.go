@@ -51,6 +51,28 @@ func BenchmarkHost(b *testing.B) {
 	}
 }
 
+// BenchmarkUnits times the daemon and its verbs beside idle units.
+func BenchmarkUnits(b *testing.B) {
+	beginWithoutKubernetes(b, "")
+	b.Cleanup(func() { sh(b, "systemctl stop batch.slice") })
+	have := 0
+	for _, size := range []int{0, 110, 1100} {
+		sh(b, "for ((i = %d; i < %d; i++)); do systemd-run -q -u idle$i --slice=batch.slice sleep 1h; done", have, size)
+		have = size
+		time.Sleep(6 * time.Second)
+		fmt.Printf("%d units\n  idle: %s\n", status(b).Units, footprint(b, mainPID(b, "ebbd"), 20*time.Second))
+		for _, line := range []string{"ebbd exec true", "systemd-run -q --scope true", "ebbd pods"} {
+			var times []time.Duration
+			for range 11 {
+				began := time.Now()
+				sh(b, "%s", line)
+				times = append(times, time.Since(began))
+			}
+			fmt.Printf("  %s: %s\n", line, spread(times))
+		}
+	}
+}
+
 // hostContender is one way to start a compile.
 type hostContender struct {
 	name, launcher string
