@@ -343,13 +343,13 @@ func (s *soak) expectNoLeak(before map[string]int64) {
 		assert.LessOrEqual(s, after[name], before[name]+slack[name], name)
 	}
 
-	// The kernel's own count: the three roots, the batch pod and its containers in each hierarchy, crun's inner group,
+	// The kernel's own count: the four roots, the batch pod and its containers in each hierarchy, crun's inner group,
 	// and the log links.
 	info, err := os.ReadFile(descriptorsWith(s, pid, "inotify wd")[0])
 	require.NoError(s, err)
-	assert.LessOrEqual(s, strings.Count(string(info), "inotify wd"), byVersion(3, 1)*6+2)
+	assert.LessOrEqual(s, strings.Count(string(info), "inotify wd"), byVersion(3, 1)*7+2)
 
-	pods, err := ebpf.NewMapFromID(ebpf.MapID(procField(s, descriptorsWith(s, pid, "max_entries:\t4096")[0], "map_id")))
+	pods, err := ebpf.NewMapFromID(ebpf.MapID(procField(s, descriptorsWith(s, pid, "value_size:\t24\nmax_entries:\t4096")[0], "map_id")))
 	require.NoError(s, err)
 	defer pods.Close()
 	entries := 0
