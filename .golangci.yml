@@ -15,7 +15,7 @@ linters:
         policy:
           files: ["**/policy/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp, fmt, maps, math, path, slices, strconv, strings, time, github.com/ebbd/ebbd/topology]
+          allow: [cmp, fmt, maps, math, net/netip, path, slices, strconv, strings, time, github.com/ebbd/ebbd/topology]
         runc:
           files: ["!**/cgroupfs/*.go"]
           deny:

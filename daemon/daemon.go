@@ -51,6 +51,8 @@ type Environment struct {
 	Neighbours     func() host.Neighbours
 	StartProbe     sense.StartProbe
 	StartDiskProbe sense.StartDiskProbe
+	Devices        sense.Devices
+	StartLimiter   sense.StartLimiter
 	Dial           kube.Dial // nil for the network
 }
 
@@ -138,6 +140,8 @@ func (d *Daemon) Run() error {
 			d.takeOverlay(overlay)
 		case <-d.stage.alarms():
 			d.stage.tick()
+		case <-d.stage.networkTicks():
+			d.stage.stepNetwork()
 		case <-timer.C:
 			period = d.stage.tickPeriod()
 			timer.Reset(period)

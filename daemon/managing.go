@@ -32,6 +32,10 @@ type managing struct {
 	releasing  []enforce.Enforcer // those that have yet to lift what they applied
 	evictor    *evict.Evictor
 
+	network       *sense.Network
+	networkTimer  *time.Timer
+	networkReadAt time.Duration
+
 	burstsLeft     bool          // koordlet may have left quotas raised
 	shortAt        time.Duration // when evictions were last needed
 	surveys, scans loop.Periodic
@@ -75,6 +79,8 @@ func (d *Daemon) manage(layout *cgroupfs.Layout) {
 		StartDiskProbe: d.environment.StartDiskProbe,
 		OnKill:         m.reportKill,
 	})
+	m.network = sense.NewNetwork(d.loop, d.board, layout, d.environment.Devices, d.environment.StartLimiter)
+	m.networkTimer = time.NewTimer(networkTick)
 	m.evictor = evict.New(evict.Options{
 		Loop:    d.loop,
 		Board:   d.board,
@@ -110,6 +116,7 @@ func (m *managing) close() {
 	m.evictor.Close()
 	m.waitMeter.Close()
 	m.sensor.Close()
+	m.network.Close()
 	m.tree.Close()
 	m.d.board.Clear(health.WriteFailing, health.OverLimit, health.IdleFailing, health.Unwatched, health.NoCPUs, health.ReadFailing)
 }
@@ -121,11 +128,13 @@ func (m *managing) Planned(w *workload.Workload) {
 	for _, enforcer := range m.enforcers {
 		enforcer.Planned(w)
 	}
+	m.network.Planned(w)
 }
 
 // Removed implements workload.Follower.
 func (m *managing) Removed(w *workload.Workload) {
 	m.sensor.Removed(w)
+	m.network.Removed(w)
 	m.evictor.Removed(w)
 }
 

@@ -31,6 +31,11 @@ func (m *managing) configure() {
 		BPF:           d.config.CPU.BPF,
 		ToleratedWait: time.Duration(d.config.Disk.ToleratedWait),
 	})
+	m.network.Configure(sense.NetworkSettings{
+		Protect:   d.config.Network.Protect && d.config.CPU.BPF,
+		Bandwidth: policy.BitRate(d.config.Network.Bandwidth),
+		Devices:   d.config.Network.Devices,
+	})
 	m.divideCPUs()
 	m.sensor.Outdate()
 

@@ -36,6 +36,7 @@ type rig struct {
 	guard   *guard
 	probes  *probes
 	disk    disk
+	link    link
 	runtime *fakeRuntime
 
 	daemon  *daemon.Daemon // nil while none runs
@@ -85,6 +86,7 @@ func (r *rig) close() {
 	assert.Zero(r.t, r.probes.open(), "open probes")
 	open, _ := r.disk.state()
 	assert.Zero(r.t, open, "open disk probes")
+	assert.Zero(r.t, r.link.state().open, "open limiters")
 	if r.t.Failed() {
 		r.t.Log(strings.Join(r.log.last(20), ""))
 	}
@@ -117,6 +119,8 @@ func (r *rig) launch() {
 		Neighbours:     r.neighbours,
 		StartProbe:     r.probes.start,
 		StartDiskProbe: r.disk.start,
+		Devices:        &r.link,
+		StartLimiter:   r.link.start,
 		Dial:           r.Dial,
 	})
 	require.NoError(r.t, err)

@@ -11,6 +11,7 @@ import (
 	"github.com/ebbd/ebbd/daemon/blockio"
 	"github.com/ebbd/ebbd/daemon/control"
 	"github.com/ebbd/ebbd/daemon/host"
+	"github.com/ebbd/ebbd/daemon/netlimit"
 	"github.com/ebbd/ebbd/daemon/runqueue"
 	"github.com/ebbd/ebbd/daemon/sense"
 	"github.com/ebbd/ebbd/daemon/units"
@@ -37,6 +38,8 @@ func Run(options Options) error {
 		Neighbours:     host.NewCensus(proc).Take,
 		StartProbe:     startProbe,
 		StartDiskProbe: func() (sense.DiskProbe, error) { return blockio.Start(options.Sysfs) },
+		Devices:        host.Network{Sysfs: options.Sysfs, Proc: proc},
+		StartLimiter:   func() (sense.Limiter, error) { return netlimit.Start() },
 	}
 
 	lock, err := control.Lock(options.RunDir)

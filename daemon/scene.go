@@ -49,6 +49,7 @@ func (m *managing) describe() view.Tree {
 		V2:         m.tree.Layout().V2,
 		DiskSource: m.sensor.DiskSource(),
 		DiskLacks:  m.sensor.DiskLacks(),
+		Link:       m.network.Link(),
 	}
 }
 
@@ -68,6 +69,7 @@ func (m *managing) pods(name string) []view.Pod {
 		pod.Waited, pod.Caused = m.waits().Pod(w.ID)
 		if name != "" {
 			pod.Disk = m.sensor.DiskRecord(w)
+			pod.Network = m.network.Record(w)
 			pod.Age = m.d.loop.Now() - w.AddedAt
 			pod.Reasons = m.table.PlanOf(w).Reasons
 			pod.Containers = m.tree.Containers(w.UID)

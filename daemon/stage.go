@@ -16,6 +16,8 @@ type stage interface {
 	tickPeriod() time.Duration
 	alarms() <-chan struct{} // ask for a tick at once
 	tick()
+	networkTicks() <-chan time.Time
+	stepNetwork()
 	everySecond()
 	everyMinute()
 
@@ -67,15 +69,17 @@ func (s searching) describe() view.Tree {
 	return tree
 }
 
-func (s searching) everySecond()                { s.search() }
-func (s searching) configure()                  { s.search() }
-func (searching) tickPeriod() time.Duration     { return idleTick }
-func (searching) alarms() <-chan struct{}       { return nil }
-func (searching) tick()                         {}
-func (searching) everyMinute()                  {}
-func (searching) divideCPUs()                   {}
-func (searching) takePods(kube.PodUpdate, bool) {}
-func (searching) waits() sense.Probe            { return sense.NoProbe() }
-func (searching) pods(string) []view.Pod        { return nil }
-func (searching) stop() error                   { return nil }
-func (searching) close()                        {}
+func (s searching) everySecond()                 { s.search() }
+func (s searching) configure()                   { s.search() }
+func (searching) tickPeriod() time.Duration      { return idleTick }
+func (searching) alarms() <-chan struct{}        { return nil }
+func (searching) tick()                          {}
+func (searching) networkTicks() <-chan time.Time { return nil }
+func (searching) stepNetwork()                   {}
+func (searching) everyMinute()                   {}
+func (searching) divideCPUs()                    {}
+func (searching) takePods(kube.PodUpdate, bool)  {}
+func (searching) waits() sense.Probe             { return sense.NoProbe() }
+func (searching) pods(string) []view.Pod         { return nil }
+func (searching) stop() error                    { return nil }
+func (searching) close()                         {}

@@ -96,6 +96,7 @@ func (m *managing) alarms() <-chan struct{} { return m.waits().Alarms() }
 func (m *managing) tick() {
 	m.refreshCheckpoint()
 	m.step(false)
+	m.stepNetwork()
 	m.table.Tick()
 	if m.tree.Unwatched() != nil && m.scans.Due(m.d.loop.Now(), time.Second/2) {
 		m.scan()

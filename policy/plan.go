@@ -27,6 +27,8 @@ type Plan struct {
 	Idle   IdlePlan
 	Memory MemoryPlan
 	Disks  DisksPlan
+	// Network has readings and a pace of its own: see PlanNetwork.
+	Network NetworkPlan
 }
 
 // Restriction is what the node's plan asks of one workload, on top of its own limits.
@@ -48,10 +50,11 @@ func Unrestricted() Restriction { return Restriction{Share: Unlimited, Bound: un
 // FirstPlan restricts nothing.
 func FirstPlan() Plan {
 	return Plan{
-		CPU:    unrestrictedCPU(),
-		Shares: SharePlan{Quiet: Unlimited},
-		Idle:   IdlePlan{Why: "there is no plan yet"},
-		Memory: MemoryPlan{Room: Unlimited},
+		CPU:     unrestrictedCPU(),
+		Shares:  SharePlan{Quiet: Unlimited},
+		Idle:    IdlePlan{Why: "there is no plan yet"},
+		Memory:  MemoryPlan{Room: Unlimited},
+		Network: UnlimitedNetwork(),
 	}
 }
 

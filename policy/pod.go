@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/ebbd/ebbd/topology"
@@ -39,6 +40,8 @@ type Pod struct {
 
 	Pin       topology.CPUSet // from koord-scheduler
 	NUMANodes []int
+
+	Addresses []netip.Addr
 
 	Fault string // what could not be read, if anything
 }

@@ -59,7 +59,7 @@ func Start(sysfs string) (*Probe, error) {
 	if err := p.load(); err != nil {
 		return nil, fmt.Errorf("load the BPF program for disks: %w", err)
 	}
-	p.units = bpf.Units{Map: p.objects.Units, Count: p.objects.UnitCount}
+	p.units = bpf.NewUnits(p.objects.Units, p.objects.UnitCount)
 	p.users = make([]bpfUser, p.objects.Counts.MaxEntries())
 	p.counts = make([]bpfCount, len(p.users))
 	return p, nil

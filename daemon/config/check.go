@@ -87,6 +87,9 @@ func checkForm(form, text string) error {
 		valid = err == nil && parsed.Host != "" && parsed.User == nil &&
 			(parsed.Scheme == "https" || parsed.Scheme == "http")
 		expected = `a URL such as "https://127.0.0.1:10250"`
+	case "device":
+		valid = text != "" && len(text) < 16 && !strings.ContainsAny(text, "/:*, ") && strings.Trim(text, ".") != ""
+		expected = `a network device's name, such as "eth0"`
 	case "marker":
 		key, _, hasValue := strings.Cut(text, "=")
 		valid = key != "" && hasValue && !strings.Contains(text, " ")

@@ -45,6 +45,11 @@ type Config struct {
 		Protect       bool     `toml:"protect"`
 		ToleratedWait Duration `toml:"tolerated_wait" range:"100us 1s"`
 	} `toml:"disk"`
+	Network struct {
+		Protect   bool      `toml:"protect"`
+		Bandwidth Bandwidth `toml:"bandwidth"`
+		Devices   []string  `toml:"devices" form:"device"`
+	} `toml:"network"`
 	Report struct {
 		Topology      bool `toml:"topology"`
 		BatchCapacity bool `toml:"batch_capacity"`
@@ -115,6 +120,7 @@ func Default() *Config {
 	c.Memory.EvictionGrace = Duration(2 * time.Second)
 	c.Disk.Protect = true
 	c.Disk.ToleratedWait = Duration(5 * time.Millisecond)
+	c.Network.Protect = true
 	c.Capacity.CPUPercent = 60
 	c.Capacity.MemoryPercent = 65
 	c.Capacity.Window = Duration(5 * time.Minute)

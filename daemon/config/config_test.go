@@ -51,6 +51,15 @@ func TestLaterFilesWin(t *testing.T) {
 	assert.Equal(t, []string{"a=b", "c=d"}, config.Batch.Labels, "With must not change its receiver")
 }
 
+func TestBandwidthAsPeopleWriteIt(t *testing.T) {
+	for _, text := range []string{"12.5Gbit", "12.5 Gbit/s", "12.5gbit", "12.5 GBit", "12.5Gbps", "12.5 Gb/s", " 12500mbit "} {
+		config, err := Default().With("file", "network.bandwidth = '"+text+"'")
+		require.NoError(t, err, text)
+		assert.EqualValues(t, 12500*policy.Mbit, config.Network.Bandwidth, text)
+		assert.Equal(t, "network.bandwidth = \"12500Mbit\"\n", config.TOML())
+	}
+}
+
 func TestErrorsNameTheFileAndTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"[cpu]\nsuppres = 'off'":                                       `unknown key "cpu.suppres"; did you mean "cpu.suppress"?`,
@@ -67,6 +76,12 @@ func TestErrorsNameTheFileAndTheCause(t *testing.T) {
 		"kubernetes.kubelet_url = 'https://me@node'":                   "a URL such as",
 		"kubernetes.kubelet_url = '%'":                                 "a URL such as",
 		"cpu.'süppress' = 'off'":                                       `did you mean "cpu.suppress"?`,
+		"network.bandwidth = 1000":                                     "is not a rate in bits a second",
+		"network.bandwidth = '100M'":                                   "is not a rate in bits a second",
+		"network.bandwidth = '100MBps'":                                "is not a rate in bits a second",
+		"network.bandwidth = '2,5Gbit'":                                "is not a rate in bits a second",
+		"network.bandwidth = '1Mbit'":                                  "from 10 Mbit/s to 10000 Gbit/s",
+		"network.devices = ['../eth0']":                                "is not a network device's name",
 		"batch.labels = ['batch']":                                     "key=value",
 		"batch.units = ['backup']":                                     "is not a unit's name with its type",
 		"batch.units = ['*.service']":                                  "matches ebbd.service, which must never be held back",

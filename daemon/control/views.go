@@ -28,6 +28,7 @@ type Status struct {
 	Wait       Wait                `json:"wait"`
 	Memory     Memory              `json:"memory"`
 	Disks      Disks               `json:"disks"`
+	Network    Network             `json:"network"`
 	Capacity   Capacity            `json:"capacity"`
 	Counters   cgroupfs.Counters   `json:"counters"`
 	Evictions  Evictions           `json:"evictions"`
@@ -104,6 +105,33 @@ func DiskRateOf(rate policy.DiskRate) DiskRate {
 
 func (r DiskRate) String() string {
 	return policy.DiskRate{policy.BytesPerSecond: r.Bytes, policy.OperationsPerSecond: r.Operations}.String()
+}
+
+// Network is the node's plan for its link.
+type Network struct {
+	Protect   bool           `json:"protect"`
+	Measured  bool           `json:"measured"`
+	Lacks     string         `json:"lacks,omitempty"` // what cannot be done on this node
+	Devices   []string       `json:"devices"`
+	Bandwidth policy.BitRate `json:"bandwidth_bits_per_second"` // 0 if it is not known
+	Inbound   Direction      `json:"inbound"`
+	Outbound  Direction      `json:"outbound"`
+}
+
+// Directions is in the order of policy.DirectionNames.
+func (n Network) Directions() [2]Direction {
+	return [2]Direction{policy.Inbound: n.Inbound, policy.Outbound: n.Outbound}
+}
+
+// Direction is the plan for one direction of the link.
+type Direction struct {
+	Bound    policy.Bound   `json:"bound"`               // "nothing", "demand" or "hold"
+	Cap      policy.BitRate `json:"cap_bits_per_second"` // for all suppressed pods together
+	Batch    policy.BitRate `json:"batch_bits_per_second"`
+	Services policy.BitRate `json:"services_bits_per_second"` // with the host
+
+	BatchBytes     policy.Bytes `json:"batch_bytes"` // in all, as is the next
+	DroppedPackets int64        `json:"dropped_packets"`
 }
 
 // Capacity is the room for batch.

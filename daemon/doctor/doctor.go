@@ -64,7 +64,7 @@ func Examine(ctx context.Context, configPath, sysfs string) ([]Finding, error) {
 	f.add("rival agents", health.Rival, health.ErrorIf(neighbours.KoordletPID != 0, "koordlet runs as process %d", neighbours.KoordletPID), "no koordlet runs")
 	kubelet := host.FindKubelet("", neighbours.KubeletArgs, settings)
 	f.add("kubelet", health.KubeletConfig, kubelet.ConfigErr, describeKubelet(neighbours))
-	if hasPods := f.checkKernel(settings, sysfs, kubelet); !hasPods && !kubelet.Expected {
+	if hasPods := f.checkKernel(settings, sysfs, proc, kubelet); !hasPods && !kubelet.Expected {
 		return f, nil
 	}
 	client := kube.NewClient(kubelet.Endpoints)
@@ -80,7 +80,7 @@ func describeKubelet(neighbours host.Neighbours) string {
 	return fmt.Sprintf("runs as process %d, and its configuration can be read", neighbours.KubeletPID)
 }
 
-func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet host.Kubelet) (hasPods bool) {
+func (f *findings) checkKernel(settings *config.Config, sysfs string, proc procfs.FS, kubelet host.Kubelet) (hasPods bool) {
 	machine, err1 := topology.Read(sysfs)
 	assigned, err2 := topology.ReadAssignments(kubelet.Checkpoint)
 	machine = cmp.Or(machine, &topology.Machine{})
@@ -93,16 +93,18 @@ func (f *findings) checkKernel(settings *config.Config, sysfs string, kubelet ho
 		err = nil
 	}
 	f.add("cgroups", health.NoCgroups, err, fmt.Sprint(layout))
+	// As the unit's LimitMEMLOCK does. If it is refused and matters, the load of BPF fails and says so.
+	_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
 	var pods, burstable, bestEffort uint64
 	if err == nil {
 		pods, burstable, bestEffort = layout.RootIDs()
 		f.add("cpu.idle", health.IdleFailing, nil, describeIdle(settings))
 		f.add("disks", health.WriteFailing, nil, describeDisks(settings, layout))
+		detail, err := checkNetwork(settings, layout, host.Network{Sysfs: sysfs, Proc: proc})
+		f.add("network", health.NetworkFailing, err, detail)
 	}
 	f.add("inotify", health.Unwatched, cgroupfs.CheckWatches(), "a watch can be added")
 	if settings.CPU.BPF {
-		// As the unit's LimitMEMLOCK does. If it is refused and matters, the load fails and says so.
-		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
 		err := tryProbe(runqueue.Start(pods, burstable, bestEffort, 0))
 		if settings.Disk.Protect {
 			err = errors.Join(err, tryProbe(blockio.Start(sysfs)))

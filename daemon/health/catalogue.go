@@ -31,6 +31,7 @@ const (
 	Unwatched        Code = "unwatched"
 	IdleFailing      Code = "idle-failing"
 	NoBPF            Code = "no-bpf"
+	NetworkFailing   Code = "network-failing"
 	KoordinatorExtra Code = "koordinator-unsupported"
 )
 
@@ -204,6 +205,12 @@ var Catalogue = []Kind{
 		Severity: Warning,
 		Title:    "waits for CPUs or disks are not measured with BPF, so ebbd goes by pressure and usage",
 		Remedy:   "BPF needs Linux 5.14 with BTF, CAP_BPF and CAP_PERFMON. Set cpu.bpf = false to do without.",
+	},
+	{
+		Code:     NetworkFailing,
+		Severity: Warning,
+		Title:    "batch's use of the network is not limited, or not all of it",
+		Remedy:   "Check network.devices. Limits need Linux 5.14, CAP_BPF and CAP_NET_ADMIN. Set network.protect = false to do without.",
 	},
 	{
 		Code:     KoordinatorExtra,

@@ -72,6 +72,7 @@ func (o *podObject) toPod(batch config.Batch, source Source, known knownPods) *p
 		ReadBack:      o.Status.Resources != nil,
 		Finished:      o.Status.Phase == "Succeeded" || o.Status.Phase == "Failed",
 		Terminating:   meta.DeletionTimestamp != "",
+		Addresses:     o.Status.addresses(),
 	}
 	if class := meta.Labels["koordinator.sh/qosClass"]; slices.Contains(koordinatorClasses, class) {
 		pod.Class = class

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/ebbd/ebbd/policy"
@@ -12,6 +13,7 @@ type podStatus struct {
 	QOSClass              policy.Tier            `json:"qosClass"`
 	InitContainerStatuses array[containerStatus] `json:"initContainerStatuses"`
 	ContainerStatuses     array[containerStatus] `json:"containerStatuses"`
+	PodIPs                array[podIP]           `json:"podIPs"`
 	DeviceClaims          array[deviceClaim]     `json:"nodeAllocatableResourceClaimStatuses"`
 
 	Resize             string           `json:"resize"`             // up to 1.32
@@ -22,6 +24,20 @@ type podStatus struct {
 	Allocated *nativeList `json:"allocatedResources"`
 	// Only that it is there matters: kubelet reads it back from the pod's cgroup, which ebbd writes.
 	Resources *struct{} `json:"resources"`
+}
+
+type podIP struct {
+	IP string `json:"ip"`
+}
+
+// addresses keeps at most one of each family, as the API server does.
+func (s *podStatus) addresses() (addresses []netip.Addr) {
+	for _, each := range s.PodIPs[:min(len(s.PodIPs), 2)] {
+		if address, err := netip.ParseAddr(each.IP); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
 }
 
 type condition struct {

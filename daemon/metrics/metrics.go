@@ -68,6 +68,7 @@ func (status collector) Collect(metrics chan<- prometheus.Metric) {
 	out.cpu(s)
 	out.memory(s)
 	out.disks(s)
+	out.network(s)
 	out.counts(s)
 }
 
@@ -131,6 +132,22 @@ func (out output) disks(s control.Status) {
 	}
 }
 
+func (out output) network(s control.Status) {
+	if !s.Network.Measured {
+		return
+	}
+	out.gauge("network_bandwidth_bytes_per_second", "The link's rate in each direction; 0 if it is not known.", bytesPerSecond(s.Network.Bandwidth))
+	for i, direction := range s.Network.Directions() {
+		labels := []string{"direction", policy.DirectionNames[i]}
+		if direction.Bound != policy.BoundNothing {
+			out.gauge("network_cap_bytes_per_second", "What batch may move, while it is capped.", bytesPerSecond(direction.Cap), labels...)
+		}
+		out.gauge("network_service_bytes_per_second", "What services and the host move.", bytesPerSecond(direction.Services), labels...)
+		out.counter("network_batch_bytes_total", "What batch has exchanged with other machines.", uint64(direction.BatchBytes), labels...)
+		out.counter("network_dropped_packets_total", "Batch's packets that were dropped to keep it to its cap.", uint64(direction.DroppedPackets), labels...)
+	}
+}
+
 func (out output) counts(s control.Status) {
 	out.counter("evictions_total", "Eviction requests.", s.Evictions.Accepted, "result", "accepted")
 	out.counter("evictions_total", "Eviction requests.", s.Evictions.Refused, "result", "refused")
@@ -176,6 +193,8 @@ func (out output) histogram(name, help string, waits runqueue.Histogram) {
 }
 
 func cores(m policy.Millicores) float64 { return float64(m) / float64(policy.OneCPU) }
+
+func bytesPerSecond(rate policy.BitRate) float64 { return float64(rate) / 8 }
 
 func flag(set bool) float64 {
 	if set {

@@ -51,7 +51,7 @@ func Start(pods, burstable, bestEffort, systemSlice uint64) (*Probe, error) {
 		p.objects.Close()
 		return nil, fmt.Errorf("set up the BPF program: %w", err)
 	}
-	p.units = bpf.Units{Map: p.objects.Units, Count: p.objects.UnitCount}
+	p.units = bpf.NewUnits(p.objects.Units, p.objects.UnitCount)
 	go p.forwardAlarms()
 	return p, nil
 }

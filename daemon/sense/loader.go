@@ -12,7 +12,8 @@ import (
 type loader[P interface{ Close() }] struct {
 	loop   *loop.Loop
 	board  *health.Board
-	part   string // of the problem no-bpf
+	code   health.Code
+	part   string // of that problem
 	start  func() (P, error)
 	loaded func(P) // takes charge of the program
 
@@ -31,9 +32,9 @@ func (l *loader[P]) want(wanted bool) {
 	}
 }
 
-func (l *loader[P]) reportLoad(err error) { l.board.SetPart(health.NoBPF, l.part, err) }
+func (l *loader[P]) reportLoad(err error) { l.board.SetPart(l.code, l.part, err) }
 
-func (l *loader[P]) reportAttach(err error) { l.board.SetPart(health.NoBPF, l.part+" hook", err) }
+func (l *loader[P]) reportAttach(err error) { l.board.SetPart(l.code, l.part+" hook", err) }
 
 // load runs in a worker, because the verifier takes a while.
 func (l *loader[P]) load(context.Context) {

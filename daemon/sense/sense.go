@@ -73,6 +73,7 @@ func NewSensor(options Options) *Sensor {
 	s.disks.bpf = loader[DiskProbe]{
 		loop:   s.loop,
 		board:  s.board,
+		code:   health.NoBPF,
 		part:   "disks",
 		start:  options.StartDiskProbe,
 		loaded: func(probe DiskProbe) { s.disks.use(FromBPF, probe) },

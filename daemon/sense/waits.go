@@ -54,6 +54,7 @@ func NewWaits(l *loop.Loop, board *health.Board, layout *cgroupfs.Layout, start 
 	w.bpf = loader[Probe]{
 		loop:  l,
 		board: board,
+		code:  health.NoBPF,
 		part:  "cpu",
 		start: func() (Probe, error) {
 			pods, burstable, bestEffort := layout.RootIDs()

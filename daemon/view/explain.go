@@ -17,7 +17,7 @@ import (
 // ExplainNode gives the reasons for the node's plan, given all its pods.
 func (s *Scene) ExplainNode(pods []Pod) control.Explanation {
 	e := control.Explanation{
-		Reasons:   slices.Concat(s.Plan.CPU.Reasons, s.Starvation.Reasons, s.Plan.Memory.Reasons, s.diskReasons(), s.CapacityReasons),
+		Reasons:   slices.Concat(s.Plan.CPU.Reasons, s.Starvation.Reasons, s.Plan.Memory.Reasons, s.diskReasons(), s.Plan.Network.Reasons(), s.CapacityReasons),
 		Decisions: s.Decisions.all(),
 	}
 	if len(pods) == 0 {
@@ -72,10 +72,10 @@ func (s *Scene) explainRunning(pod *Pod) control.Explanation {
 		e.Findings.Addf("A limit is not in force: %v.", pod.Failure)
 	}
 	if pod.Kind.Suppressed() {
-		e.Findings = slices.Concat(e.Findings, s.whySlow(pod), s.whyDisksSlow(pod))
+		e.Findings = slices.Concat(e.Findings, s.whySlow(pod), s.whyDisksSlow(pod), s.whyNetworkSlow(pod))
 	} else {
 		e.Findings = append(e.Findings, s.whetherHurt(pod))
-		e.Findings = append(e.Findings, s.whetherDisksHurt(pod)...)
+		e.Findings = slices.Concat(e.Findings, s.whetherDisksHurt(pod), s.whetherNetworkHurts())
 	}
 
 	e.Findings = append(e.Findings, throttling("The pod", pod.Dir)...)

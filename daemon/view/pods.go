@@ -23,6 +23,7 @@ type Pod struct {
 	// Only for the pod that is being explained.
 	Age        time.Duration
 	Disk       sense.DiskRecord
+	Network    sense.NetworkRecord
 	Reasons    policy.Reasons
 	Containers []cgroupfs.Container
 }

@@ -52,4 +52,5 @@ type Tree struct {
 	V2         bool
 	DiskSource string
 	DiskLacks  string
+	Link       sense.Link
 }

@@ -37,6 +37,7 @@ func (s *Scene) Status() control.Status {
 			Evicting: s.Evicting,
 		},
 		Disks:     s.disks(),
+		Network:   s.network(),
 		Capacity:  s.Capacity,
 		Counters:  s.Counters,
 		Evictions: s.Evictions,

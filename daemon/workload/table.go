@@ -164,6 +164,9 @@ func (t *Table) Follow(change cgroupfs.Change) {
 	case change.Kind == cgroupfs.ContainerAdded:
 		w.startedAt = now
 		t.plan(w)
+		if w.Spec != nil && len(w.Spec.Addresses) == 0 && t.Suppressible() {
+			t.refetchSoon() // the pod is about to get its address
+		}
 	}
 }
 
@@ -180,8 +183,15 @@ func (t *Table) remove(w *Workload) {
 	t.count(w, -1)
 	t.follower.Removed(w)
 
-	// Kubelet's list is fetched only on demand, and what a finished pod held or claimed should be free soon.
-	if w.Spec != nil && !w.Unit && t.list.Source == kube.FromKubelet && (w.Kind == policy.KindBatch || !w.Spec.Pin.IsZero()) {
+	// What a finished pod held or claimed should be free soon.
+	if w.Spec != nil && !w.Unit && (w.Kind == policy.KindBatch || !w.Spec.Pin.IsZero()) {
+		t.refetchSoon()
+	}
+}
+
+// refetchSoon is for kubelet's list, which is fetched only on demand.
+func (t *Table) refetchSoon() {
+	if t.list.Source == kube.FromKubelet {
 		t.refetchAt = cmp.Or(t.refetchAt, t.loop.Now()+listGrace)
 	}
 }

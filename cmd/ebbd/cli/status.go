@@ -104,6 +104,7 @@ func printStatus(p *printer, s control.Status) {
 	p.fieldf("Eviction", "%s; %d evicted, %d refused; %d killed at a bound, %d at a limit", onOff(s.Memory.Evicting),
 		s.Evictions.Accepted, s.Evictions.Refused, s.Evictions.KilledAtBound, s.Evictions.KilledAtLimit)
 	printDisks(p, s.Disks, gets)
+	printNetwork(p, s.Network, gets)
 	if s.Kubernetes {
 		p.row("Capacity", describeCapacity(s.Capacity))
 	}
@@ -193,6 +194,28 @@ func printDisks(p *printer, disks control.Disks, gets string) {
 			p.fieldf("", "%s: batch moves %v, and %s %v, bound by %s", disk.Name, disk.Batch, gets, disk.Cap, disk.Bound)
 		case disk.Batch.Operations > 0:
 			p.fieldf("", "%s: batch moves %v, with no cap", disk.Name, disk.Batch)
+		}
+	}
+}
+
+// printNetwork leaves out a direction that batch has not used.
+func printNetwork(p *printer, network control.Network, gets string) {
+	switch {
+	case !network.Protect:
+		p.row("Network", "not protected")
+	case network.Lacks != "":
+		p.row("Network", network.Lacks)
+	default:
+		p.fieldf("Network", "%v each way, on %s", network.Bandwidth, strings.Join(network.Devices, ", "))
+	}
+	for i, direction := range network.Directions() {
+		use := fmt.Sprintf("%s: services %v, batch %v", policy.DirectionNames[i], direction.Services, direction.Batch)
+		switch {
+		case direction.BatchBytes == 0:
+		case direction.Bound == policy.BoundNothing:
+			p.row("", use)
+		default:
+			p.fieldf("", "%s; it %s %v, bound by %s", use, gets, direction.Cap, direction.Bound)
 		}
 	}
 }

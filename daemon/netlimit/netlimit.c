@@ -1,0 +1,233 @@
+//go:build ignore
+
+// Counts what a batch workload's sockets exchange with other machines, and holds that to the workload's rate.
+//
+// A cgroup's program has no queue, so it can only pass a packet or drop it. Each flow of a workload has a clock that
+// runs ahead by the time that its bytes take at its rate. How far ahead it is, is the flow's debt.
+
+#include <linux/bpf.h>
+#include <linux/in.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_endian.h>
+
+#define MS 1000000LL
+
+// What a flow can save up. It comes all at once, so it can stand in the link's queue for as long.
+#define CREDIT_NS (2 * MS)
+// With nothing in flight to wake it, TCP stalls for this long. So it may owe as much, and pay that off in one stall.
+#define STALL_NS (200 * MS)
+// From here on, only sockets' floors pass.
+#define MOST_DEBT_NS (300 * MS)
+// Those can run a debt up this far, and no further.
+#define DEEPEST_DEBT_NS (2000 * MS)
+
+// Each socket's floor is 8 kB a second, of which it can save up enough for a TLS handshake.
+#define FLOOR_NS_PER_BYTE 125000LL
+#define FLOOR_CREDIT_NS (16384 * FLOOR_NS_PER_BYTE)
+
+// Smaller windows than these make for stalls, and for many small packets that cost CPU.
+#define LEAST_SEGMENTS_OUT 8
+#define BYTES_BETWEEN_LOSSES 65536
+
+#define QUEUE_US 1000 // a round trip that has grown by this much has met a queue
+#define HEADERS_BYTES 100 // of IPv6 and TCP, at their longest
+#define DNS_PORT 53
+#define LOOPBACK 1
+
+#define DROP 0
+#define PASS 1
+// A plain drop would fail the sender's system call. This one counts as congestion, which also slows TCP down.
+#define DROP_AS_CONGESTED 2
+
+enum direction { INBOUND, OUTBOUND };
+
+struct flow {
+	__u64 picoseconds_per_byte; // set by the daemon; 0 for no limit
+	__s64 clock_ns;
+	__u64 bytes; // that have used the link
+	__u64 dropped_packets;
+};
+
+struct workload {
+	struct flow flows[2][2]; // by direction, and then TCP and the rest
+};
+
+// The daemon maps it into its memory, and so reads and writes it with no system call.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 4097);
+	__type(key, __u32);
+	__type(value, struct workload);
+} workloads SEC(".maps");
+
+// Each cgroup's place in that array. It is 0, which has no limit, until the daemon has written it.
+struct {
+	__uint(type, BPF_MAP_TYPE_CGROUP_STORAGE);
+	__type(key, __u64);
+	__type(value, __u32);
+} slots SEC(".maps");
+
+struct address {
+	__u32 words[4]; // IPv4 is mapped into IPv6
+};
+
+// The addresses of the node and its pods.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 16384);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, struct address);
+	__type(value, __u8);
+} local SEC(".maps");
+
+struct socket_state {
+	__s64 floor_clock_ns[2]; // by direction
+	__u64 spared_to_bytes; // until it has received this much, it is making up for its last loss
+};
+
+// Only for the sockets that have met a debt.
+struct {
+	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct socket_state);
+} sockets SEC(".maps");
+
+// The daemon keeps moving this on, so the limits end when it is frozen.
+volatile __s64 lease_ends_ns;
+
+// Finds the other end's address, and where the transport's header begins. It returns 0 for a packet that is too short.
+static __always_inline __u32 read_header(struct __sk_buff *skb, enum direction direction, struct address *peer)
+{
+	void *start = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
+	struct ipv6hdr *ipv6 = start;
+	struct iphdr *ipv4 = start;
+
+	if ((void *)(ipv4 + 1) > end)
+		return 0;
+	if (ipv4->version == 4) {
+		peer->words[2] = bpf_htonl(0xffff);
+		peer->words[3] = direction == INBOUND ? ipv4->saddr : ipv4->daddr;
+		return ipv4->ihl * 4;
+	}
+	if ((void *)(ipv6 + 1) > end)
+		return 0;
+	__builtin_memcpy(peer, direction == INBOUND ? &ipv6->saddr : &ipv6->daddr, sizeof(*peer));
+	return sizeof(*ipv6);
+}
+
+static __always_inline int is_dns(struct __sk_buff *skb, enum direction direction, __u32 transport)
+{
+	__be16 ports[2] = {}; // source and destination
+
+	bpf_skb_load_bytes(skb, transport, ports, sizeof(ports));
+	return ports[direction == INBOUND ? 0 : 1] == bpf_htons(DNS_PORT);
+}
+
+// A packet that is dropped on its way out is not lost: TCP sends it when the next acknowledgement comes.
+static __always_inline int holds_outbound(struct bpf_tcp_sock *tcp, __s64 debt)
+{
+	int queued = tcp->srtt_us / 8 > tcp->rtt_min + QUEUE_US; // the kernel keeps the mean in eighths
+
+	// Many small windows still make a queue, so some of them stall. By chance, so that they take turns.
+	return tcp->packets_out >= LEAST_SEGMENTS_OUT || (queued && debt >= STALL_NS && bpf_get_prandom_u32() % 16 == 0);
+}
+
+// One loss at a time makes a sender shrink its window. A second, before it has made up for the first, would stall it.
+static __always_inline int holds_inbound(struct bpf_tcp_sock *tcp, struct socket_state *state, __u32 bytes)
+{
+	if (tcp->bytes_received < state->spared_to_bytes)
+		return 0;
+	state->spared_to_bytes = tcp->bytes_received + bytes + BYTES_BETWEEN_LOSSES;
+	return 1;
+}
+
+// The floor carries heartbeats and handshakes. Without it TCP would also give up, after 15 vain tries to send.
+static __always_inline int fits_floor(__s64 *clock, __u32 bytes, __s64 now)
+{
+	__s64 next = (*clock > now - FLOOR_CREDIT_NS ? *clock : now - FLOOR_CREDIT_NS) + bytes * FLOOR_NS_PER_BYTE;
+
+	if (next > now)
+		return 0;
+	*clock = next;
+	return 1;
+}
+
+// Decides on a packet whose flow is in debt.
+static __always_inline int judge(struct __sk_buff *skb, enum direction direction, struct bpf_sock *socket, __s64 now, __s64 debt)
+{
+	struct bpf_tcp_sock *tcp = bpf_tcp_sock(socket);
+
+	if (tcp && skb->len <= HEADERS_BYTES)
+		return PASS;
+	// A stream of new sockets must not get round the limit, so in deep debt they start with nothing saved.
+	__s64 start = debt < DEEPEST_DEBT_NS / 2 ? 0 : now;
+	struct socket_state fresh = {.floor_clock_ns = {start, start}};
+	struct socket_state *state = bpf_sk_storage_get(&sockets, socket, &fresh, BPF_SK_STORAGE_GET_F_CREATE);
+
+	if (!state)
+		return PASS;
+	if (tcp && debt < MOST_DEBT_NS) {
+		int held = direction == INBOUND ? holds_inbound(tcp, state, skb->len) : holds_outbound(tcp, debt);
+
+		if (!held)
+			return PASS;
+	}
+	return fits_floor(&state->floor_clock_ns[direction], skb->len, now) ? PASS : DROP;
+}
+
+// Two CPUs can both reset the clock, which loses the price of one packet.
+static __always_inline void charge(struct flow *flow, __s64 price_ns, __s64 now)
+{
+	if (flow->clock_ns < now - CREDIT_NS)
+		flow->clock_ns = now - CREDIT_NS;
+	if (flow->clock_ns < now + DEEPEST_DEBT_NS)
+		__sync_fetch_and_add(&flow->clock_ns, price_ns);
+}
+
+static __always_inline int limit(struct __sk_buff *skb, enum direction direction)
+{
+	struct bpf_sock *socket = skb->sk;
+	struct address peer = {};
+	__u32 transport = read_header(skb, direction, &peer);
+
+	if (skb->ifindex == LOOPBACK || !transport || bpf_map_lookup_elem(&local, &peer))
+		return PASS;
+	struct workload *workload = bpf_map_lookup_elem(&workloads, bpf_get_local_storage(&slots, 0));
+
+	if (!workload || !socket || !(socket = bpf_sk_fullsock(socket)))
+		return PASS;
+	struct flow *flow = socket->protocol == IPPROTO_TCP ? &workload->flows[direction][0] : &workload->flows[direction][1];
+	__u64 price = flow->picoseconds_per_byte;
+	__s64 now = price ? bpf_ktime_get_ns() : 0, debt = flow->clock_ns - now;
+	int limited = price && now < lease_ends_ns, verdict = PASS;
+
+	if (limited && debt > 0 && !is_dns(skb, direction, transport))
+		verdict = judge(skb, direction, socket, now, debt);
+	if (verdict == DROP)
+		__sync_fetch_and_add(&flow->dropped_packets, 1);
+	// What comes in has used the link, even if it is dropped.
+	if (verdict == PASS || direction == INBOUND) {
+		__sync_fetch_and_add(&flow->bytes, skb->len);
+		if (limited)
+			charge(flow, skb->len * price / 1000, now);
+	}
+	return verdict;
+}
+
+SEC("cgroup_skb/ingress")
+int on_receive(struct __sk_buff *skb)
+{
+	return limit(skb, INBOUND);
+}
+
+SEC("cgroup_skb/egress")
+int on_send(struct __sk_buff *skb)
+{
+	return limit(skb, OUTBOUND) == PASS ? PASS : DROP_AS_CONGESTED;
+}
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";

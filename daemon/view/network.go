@@ -1,0 +1,65 @@
+package view
+
+import (
+	"cmp"
+
+	"github.com/ebbd/ebbd/daemon/control"
+	"github.com/ebbd/ebbd/policy"
+)
+
+func (s *Scene) network() control.Network {
+	return control.Network{
+		Protect:   s.Config.Network.Protect && s.Config.CPU.BPF,
+		Measured:  s.Link.Measured,
+		Lacks:     s.Link.Lacks,
+		Devices:   append([]string{}, s.Link.Devices...),
+		Bandwidth: s.Link.Bandwidth,
+		Inbound:   s.direction(policy.Inbound),
+		Outbound:  s.direction(policy.Outbound),
+	}
+}
+
+func (s *Scene) direction(direction int) control.Direction {
+	plan := &s.Plan.Network.Directions[direction]
+	return control.Direction{
+		Bound:          plan.Bound,
+		Cap:            plan.Cap,
+		Batch:          plan.Batch,
+		Services:       plan.Services(),
+		BatchBytes:     s.Link.Batch.Bytes[direction],
+		DroppedPackets: s.Link.Batch.DroppedPackets[direction],
+	}
+}
+
+// whetherNetworkHurts is for a service.
+func (s *Scene) whetherNetworkHurts() (found policy.Reasons) {
+	in, out := s.direction(policy.Inbound), s.direction(policy.Outbound)
+	if in.Batch+out.Batch < policy.Mbit {
+		return nil
+	}
+	found.Addf("It shares the node's link with batch, which receives %v and sends %v.", in.Batch, out.Batch)
+	if in.Bound == policy.BoundNothing {
+		found.Addf("That is %s.", cmp.Or(s.Link.Lacks, "only measured"))
+	}
+	return append(found, s.Plan.Network.Reasons()...)
+}
+
+// whyNetworkSlow is for a suppressed pod.
+func (s *Scene) whyNetworkSlow(pod *Pod) (found policy.Reasons) {
+	record := pod.Network
+	if record.Failure != nil {
+		found.Addf("Its use of the network is not limited: %v.", record.Failure)
+	}
+	if record.Bytes != [2]policy.Bytes{} {
+		found.Addf("It has received %v from other machines, and sent %v.", record.Bytes[policy.Inbound], record.Bytes[policy.Outbound])
+	}
+	for direction, dropped := range record.DroppedPackets {
+		if dropped > 0 {
+			link := &s.Plan.Network.Directions[direction]
+			found.Addf("To keep it to its share of the link, %d of its %s packets were dropped. That share is now %v for TCP and %v for UDP, of batch's %v.",
+				dropped, policy.DirectionNames[direction], link.ShareOf(policy.Flow{UID: pod.UID, Transport: policy.TCP}),
+				link.ShareOf(policy.Flow{UID: pod.UID, Transport: policy.Datagrams}), link.Cap)
+		}
+	}
+	return found
+}
