@@ -21,13 +21,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/kube"
 	"github.com/ebbd/ebbd/scripts/standin"
 )
 
-const soakBase = withMetrics + "report.topology = true\nreport.condition = true\n"
+var soakBase = withMetrics + testLink.settings() + "report.topology = true\nreport.condition = true\n"
 
-var soakSettings = []string{"", "cpu.idle = 'never'", "cpu.suppress = 'quota'\ncpu.threshold_percent = 30", "cpu.suppress = 'cpuset'\ncpu.threshold_percent = 0", "cpu.tolerated_wait = '100us'", "disk.tolerated_wait = '100us'", "disk.protect = false"}
+var soakSettings = []string{"", "cpu.idle = 'never'", "cpu.suppress = 'quota'\ncpu.threshold_percent = 30", "cpu.suppress = 'cpuset'\ncpu.threshold_percent = 0", "cpu.tolerated_wait = '100us'", "disk.tolerated_wait = '100us'", "disk.protect = false", "network.protect = false"}
 
 type soak struct {
 	*testing.T
@@ -38,6 +39,8 @@ type soak struct {
 
 	resizable, resident *pod
 	volume              string
+	sender              *pod
+	sent                *peer
 
 	downgraded  sync.Mutex // held while the released build, which restricts the BestEffort root, is installed
 	answersFrom time.Time  // for what is in the logs. The released build fails some starts
@@ -85,6 +88,11 @@ func (s *soak) faults() []fault {
 			s.resizable.resize(s.T, firstSize)
 		}},
 		{name: "cap the disk", weight: 3, replaces: true, inject: s.capTheDisk},
+		{name: "lose the uplink's name", weight: 2, inject: func() {
+			reload(s, strings.Replace(soakBase, "uplink", "other", 1))
+			eventually(s, func(c *check) { assert.Contains(c, problems(c), health.NetworkFailing) })
+			reload(s, soakBase)
+		}},
 		{name: "keep the runtime short of CPU", weight: 2, inject: func() { sh(s, "workload burn %d 3", 2*cpus) }},
 	}
 	faults = append(faults, s.fileFaults()...)
@@ -129,6 +137,16 @@ func (s *soak) capTheDisk() {
 	})
 }
 
+// expectLinkLimited also finds a connection that was lost at any time.
+func (s *soak) expectLinkLimited() {
+	reload(s, soakBase)
+	sh(s, "ebbd hold")
+	expectMegabits(s, s.sent, 2, 7, "batch on hold")
+	sh(s, "ebbd resume")
+	assertAlive(s.T, s.sender)
+	remove(s, s.sender)
+}
+
 // flood alternates between two files, because inotify merges repeated events.
 func (s *soak) flood() {
 	most, err := strconv.Atoi(sh(s, "cat /proc/sys/fs/inotify/max_queued_events"))
@@ -144,6 +162,7 @@ func TestSoak(t *testing.T) {
 	count := setting("FAULTS", 500)
 	seed := setting("SEED", 1)
 	s := &soak{T: t, random: rand.New(rand.NewPCG(uint64(seed), 0))}
+	testLink.build(t)
 	begin(t, soakBase)
 	t.Cleanup(func() {
 		sh(t, "for file in /sys/devices/system/cpu/cpu[1-9]/online; do grep -q 1 $file || echo 1 >$file; done")
@@ -162,6 +181,9 @@ func TestSoak(t *testing.T) {
 	layFile(t, dir)
 	s.volume = dir
 	s.resizable = start(t, resizablePod("resizable"))
+
+	s.sent = bulk("send", 2).far(t)
+	s.sender = start(t, s.sent.pod("sender", smallBatch))
 
 	// A short schedule may not have this fault.
 	s.downgradeAndUpgrade()
@@ -198,6 +220,7 @@ func TestSoak(t *testing.T) {
 	s.expectNoHarm()
 	assertAlive(t, s.resizable)
 	remove(t, s.resizable)
+	s.expectLinkLimited()
 	assert.Empty(t, sh(t, "journalctl -q -u ebbd --since @%d | grep -E 'panic|fatal error' || true", since.Unix()))
 	s.expectNoLeak(before)
 
@@ -348,6 +371,8 @@ func (s *soak) expectNoLeak(before map[string]int64) {
 	info, err := os.ReadFile(descriptorsWith(s, pid, "inotify wd")[0])
 	require.NoError(s, err)
 	assert.LessOrEqual(s, strings.Count(string(info), "inotify wd"), byVersion(3, 1)*7+2)
+
+	assert.Len(s, descriptorsWith(s, pid, "link_type:\tcgroup"), 2, "the batch pod's programs for the network")
 
 	pods, err := ebpf.NewMapFromID(ebpf.MapID(procField(s, descriptorsWith(s, pid, "value_size:\t24\nmax_entries:\t4096")[0], "map_id")))
 	require.NoError(s, err)

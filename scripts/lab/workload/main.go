@@ -6,6 +6,9 @@
 //	                                  an open-loop service, which prints each request's microseconds at the end
 //	workload ask CONNECTIONS GAP_US SOCKET WARMUP_S SECONDS REQUEST
 //	                                  the same for a server, whose answers must each come in one piece
+//	workload send|fetch ADDRESS FLOWS CONGESTION_CONTROL
+//	                                  move all that TCP will, and fail if a connection does
+//	workload flood ADDRESS MBIT_PER_S send UDP
 //	workload hog MIB_PER_S MAX_MIB [AT_ONCE_MIB]
 //	                                  allocate and touch memory
 //	workload cache MIB                write a file, and keep reading it
@@ -46,6 +49,10 @@ func main() {
 			serve(int(arg(2)), time.Duration(arg(3)*1e3), arg(4), arg(7), seconds(5), seconds(6))
 		case "ask":
 			ask(int(arg(2)), time.Duration(arg(3)*1e3), os.Args[4], seconds(5), seconds(6), os.Args[7])
+		case "send", "fetch":
+			stream(os.Args[1] == "send", os.Args[2], int(arg(3)), os.Args[4])
+		case "flood":
+			flood(os.Args[2], arg(3))
 		case "hog":
 			hog(int(arg(2)), int(arg(3)), int(arg(4)))
 		case "cache":

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"log"
 	"math/rand"
+	"net/netip"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -50,16 +51,25 @@ func serve(threads int, work time.Duration, load, burstLoad float64, warmup, len
 func ask(connections int, gap time.Duration, socket string, warmup, length time.Duration, request string) {
 	sockets := make([]uintptr, connections)
 	for i := range sockets {
-		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-		check(err)
-		check(unix.Connect(fd, &unix.SockaddrUnix{Name: socket}))
-		sockets[i] = uintptr(fd)
+		sockets[i] = connect(socket)
 	}
 	question, answers := []byte(request), make([][8192]byte, connections)
 	measure(connections, func(time.Duration) time.Duration { return gap }, warmup, length, func(i int) {
 		transfer(syscall.SYS_WRITE, sockets[i], question)
 		transfer(syscall.SYS_READ, sockets[i], answers[i][:])
 	})
+}
+
+// connect takes a path, or an IPv4 address with its port.
+func connect(socket string) uintptr {
+	family, address := unix.AF_UNIX, unix.Sockaddr(&unix.SockaddrUnix{Name: socket})
+	if remote, err := netip.ParseAddrPort(socket); err == nil {
+		family, address = unix.AF_INET, &unix.SockaddrInet4{Addr: remote.Addr().As4(), Port: int(remote.Port())}
+	}
+	fd, err := unix.Socket(family, unix.SOCK_STREAM, 0)
+	check(err)
+	check(unix.Connect(fd, address))
+	return uintptr(fd)
 }
 
 func transfer(call, socket uintptr, bytes []byte) {

@@ -1,0 +1,168 @@
+//go:build lab
+
+package labtest
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ebbd/ebbd/daemon/health"
+)
+
+// testLink is slow enough for the emulator to fill.
+var testLink = uplink{megabits: 50, burst: time.Millisecond}
+
+func bulk(verb string, flows int) traffic {
+	return traffic{verb: verb, flows: flows, congestionControl: "cubic"}
+}
+
+var smallBatch = batch(1000, "128Mi")
+
+func expectMegabits(t testing.TB, p *peer, low, high float64, what string) {
+	t.Helper()
+	eventually(t, func(c *check) {
+		rate := p.megabitsOver(2 * time.Second)
+		assert.True(c, rate >= low && rate <= high, "%s: %.1f Mbit/s is not from %g to %g", what, rate, low, high)
+	})
+}
+
+func TestBatchGetsWhatServicesLeaveOfTheLink(t *testing.T) {
+	for _, verb := range []string{"send", "fetch"} {
+		t.Run(verb, func(t *testing.T) {
+			testLink.build(t)
+			begin(t, testLink.settings()+"mode = 'observe'")
+			job := bulk(verb, 4).far(t)
+			pod := start(t, job.pod("job", smallBatch))
+			eventually(t, func(c *check) { assert.Greater(c, testLink.queue(c), 100*time.Millisecond, "the harm") })
+			assert.Zero(t, status(t).Network.Inbound.DroppedPackets+status(t).Network.Outbound.DroppedPackets)
+			assert.Regexp(t, `bound: services .*, batch [1-9].* Mbit/s; it would get`, sh(t, "ebbd status"))
+
+			reload(t, testLink.settings()+withMetrics)
+			eventually(t, func(c *check) {
+				for range 10 {
+					require.Less(c, testLink.queue(c), 40*time.Millisecond)
+				}
+			})
+			expectMegabits(t, job, 30, 47, "batch alone")
+
+			served := traffic{verb: verb, congestionControl: "cubic", megabits: 30}.far(t)
+			stop := served.serve(t)
+			expectMegabits(t, served, 27, 32, "the service")
+			expectMegabits(t, job, 8, 18, "batch beside it")
+			stop()
+			expectMegabits(t, job, 30, 47, "batch afterwards")
+
+			assertAlive(t, pod)
+			assert.Contains(t, sh(t, "ebbd explain job"), "packets were dropped")
+			assert.Regexp(t, `ebbd_network_dropped_packets_total\S+ [1-9]`, sh(t, "curl -sf http://127.0.0.1:9731/metrics"))
+			assert.Contains(t, sh(t, "ebbd doctor"), "batch gets what services leave of 50 Mbit/s, on uplink")
+		})
+	}
+}
+
+func TestAHoldReachesAllOfBatchsTrafficAndNoOther(t *testing.T) {
+	link := uplink{megabits: 1000, burst: time.Millisecond}
+	link.build(t)
+	begin(t, link.settings())
+	sh(t, "ebbd hold")
+	owner := object{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "agent"}
+	server := start(t, service("server", "pause").withRequest("10m"))
+	serverNamespace := fmt.Sprintf("/proc/%d/ns/net", server.container("main").Processes()[0])
+	serverAddress := sh(t, "kubectl get pod server -o jsonpath={.status.podIP}")
+
+	// Floods are paced, so all of these fit on the emulator at once.
+	flood, dns := traffic{verb: "flood", megabits: 8}, traffic{verb: "flood", megabits: 8, port: 53}
+	held := map[string]*peer{
+		"udp":          flood.far(t),
+		"host-network": bulk("send", 1).listen(t, farNamespace, farAddress6),
+		"unit":         bulk("fetch", 1).listen(t, farNamespace, farAddress6),
+		"best-effort":  bulk("send", 1).far(t),
+	}
+	free := map[string]*peer{
+		"dns":     dns.far(t),
+		"to-node": flood.listen(t, nodeNamespace, nodeAddress),
+		"to-pod":  flood.listen(t, serverNamespace, serverAddress),
+		"agent":   flood.far(t),
+	}
+	startAll(t,
+		held["udp"].pod("udp", smallBatch),
+		held["host-network"].pod("host-network", smallBatch).spec("hostNetwork", true),
+		held["best-effort"].pod("best-effort", nil),
+		free["agent"].pod("agent", nil).meta("ownerReferences", []object{owner}),
+	)
+	startUnit(t, "fetcher.service", "--slice=batch.slice workload "+held["unit"].args())
+	for name, p := range held {
+		expectMegabits(t, p, 0.2, 4, name)
+	}
+	expectMegabits(t, free["agent"], 7, 9, "agent")
+	for _, name := range []string{"dns", "to-node", "to-pod"} {
+		pod := start(t, free[name].pod(name, smallBatch))
+		expectMegabits(t, free[name], 7, 9, name)
+		remove(t, pod)
+	}
+}
+
+// TCP gives up after 15 vain tries to send, which take under 8 s.
+func TestNoConnectionIsLostDuringAHold(t *testing.T) {
+	testLink.build(t)
+	begin(t, testLink.settings())
+	sh(t, "ebbd hold")
+	sender, fetcher := bulk("send", 200).far(t), bulk("fetch", 200).far(t)
+	pods := startAll(t, sender.pod("sender", smallBatch), fetcher.pod("fetcher", smallBatch))
+	time.Sleep(12 * time.Second)
+	assert.Equal(t, "400", sh(t, "nsenter --net=%s ss -Htn state established | wc -l", farNamespace))
+	assert.Positive(t, status(t).Network.Outbound.DroppedPackets)
+	for _, pod := range pods {
+		assertAlive(t, pod)
+	}
+}
+
+func TestNoLimitOnTheNetworkOutlivesEbbd(t *testing.T) {
+	testLink.build(t)
+	begin(t, testLink.settings())
+	job := traffic{verb: "flood", megabits: 15}.far(t)
+	start(t, job.pod("job", smallBatch))
+	sh(t, "ebbd hold")
+	for _, way := range []struct{ end, again string }{
+		{end: "systemctl kill --kill-who=main -s STOP ebbd", again: "systemctl kill --kill-who=main -s CONT ebbd"},
+		{end: "systemctl stop ebbd", again: "systemctl start ebbd"},
+		// Outside systemd, nothing starts it again or tidies up.
+		{end: "systemctl stop ebbd; timeout -s KILL 8 ebbd run 2>&1 || test $? = 137", again: "systemctl start ebbd"},
+	} {
+		expectMegabits(t, job, 3, 6, "before "+way.end)
+		sh(t, "%s", way.end)
+		// This is over before the watchdog has put an end to a frozen ebbd.
+		within(t, 20*time.Second, func(c *check) { assert.Greater(c, job.megabitsOver(time.Second), 13.0, way.end) })
+		sh(t, "%s", way.again)
+	}
+}
+
+func TestAUnitsOwnFirewallStillHolds(t *testing.T) {
+	testLink.build(t)
+	begin(t, testLink.settings())
+	job := traffic{verb: "flood", megabits: 1}.far(t)
+	startUnit(t, "walled.service", "--slice=batch.slice -p IPAddressDeny=192.0.2.1 workload "+job.args())
+	eventually(t, func(c *check) { assert.Positive(c, int64(status(c).Network.Outbound.BatchBytes)) })
+	sh(t, "systemctl set-property --runtime walled.service IPAddressDeny=%s", farAddress)
+	expectMegabits(t, job, 0, 0, "behind its firewall")
+	assert.Empty(t, problems(t))
+}
+
+func TestALinkThatIsNotKnownIsOnlyMeasured(t *testing.T) {
+	testLink.build(t)
+	begin(t, "network.devices = ['uplink']")
+	job := bulk("send", 1).far(t)
+	start(t, job.pod("job", smallBatch))
+	eventually(t, func(c *check) {
+		assert.Regexp(c, `only measured: the bandwidth of uplink is not known.*\n.*\n.*outbound: .*batch [1-9]\S* Mbit/s`, sh(c, "ebbd status"))
+	})
+	assert.Zero(t, status(t).Network.Outbound.DroppedPackets)
+
+	reload(t, "network.devices = ['downlink']")
+	eventually(t, func(c *check) { assert.Equal(c, []health.Code{health.NetworkFailing}, problems(c)) })
+	assert.Contains(t, sh(t, "ebbd doctor || true"), `there is no network device "downlink"`)
+}
