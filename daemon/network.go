@@ -8,7 +8,7 @@ import (
 )
 
 // While batch is busy on the link, the network is read this often. A queue outside the node fills faster than a tick.
-const networkTick = 25 * time.Millisecond
+const networkTick = 50 * time.Millisecond
 
 // stepNetwork is step for the network alone.
 func (m *managing) stepNetwork() {

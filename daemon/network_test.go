@@ -154,13 +154,13 @@ func TestWhoPaysOnTheNetwork(t *testing.T) {
 	})
 }
 
-func TestBatchGivesWayOnTheLinkBetweenTicks(t *testing.T) {
+func TestBatchSoonGivesWayOnTheLink(t *testing.T) {
 	onV2(t, func(t *testing.T, r *rig) {
 		r.fillLink(r.batch("job"))
 		r.start(gigabit)
 		require.InEpsilon(t, wholeShare, float64(r.link.state().share()), 0.01)
 		r.link.with(func(s *linkState) { s.services = 750 * policy.Mbit })
-		r.wait(50 * time.Millisecond)
+		r.wait(100 * time.Millisecond)
 		assert.InEpsilon(t, 190e6, float64(r.link.state().share()), 0.01)
 	})
 }

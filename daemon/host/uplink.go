@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"github.com/ebbd/ebbd/policy"
 )
@@ -129,10 +130,18 @@ func (n Network) text(device, file string) string {
 	return strings.TrimSpace(string(text))
 }
 
+// number does without os.File, which would hand the file to Go's poller and so wake another thread at each reading.
 func (n Network) number(device, file string) (int64, error) {
-	text, err := os.ReadFile(n.path(device, file))
+	path := n.path(device, file)
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("open %s: %w", path, err)
 	}
-	return strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+	defer unix.Close(fd)
+	var text [32]byte
+	size, err := unix.Read(fd, text[:])
+	if err != nil {
+		return 0, fmt.Errorf("read %s: %w", path, err)
+	}
+	return strconv.ParseInt(strings.TrimSpace(string(text[:size])), 10, 64)
 }

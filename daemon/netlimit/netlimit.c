@@ -99,31 +99,37 @@ struct {
 // The daemon keeps moving this on, so the limits end when it is frozen.
 volatile __s64 lease_ends_ns;
 
-// Finds the other end's address, and where the transport's header begins. It returns 0 for a packet that is too short.
-static __always_inline __u32 read_header(struct __sk_buff *skb, enum direction direction, struct address *peer)
+struct header {
+	struct address peer;
+	__u32 bytes; // 0 for a packet that is too short
+	int is_tcp;
+};
+
+static __always_inline void read_header(struct __sk_buff *skb, enum direction direction, struct header *header)
 {
 	void *start = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
 	struct ipv6hdr *ipv6 = start;
 	struct iphdr *ipv4 = start;
 
 	if ((void *)(ipv4 + 1) > end)
-		return 0;
+		return;
 	if (ipv4->version == 4) {
-		peer->words[2] = bpf_htonl(0xffff);
-		peer->words[3] = direction == INBOUND ? ipv4->saddr : ipv4->daddr;
-		return ipv4->ihl * 4;
+		header->peer.words[2] = bpf_htonl(0xffff);
+		header->peer.words[3] = direction == INBOUND ? ipv4->saddr : ipv4->daddr;
+		header->bytes = ipv4->ihl * 4;
+		header->is_tcp = ipv4->protocol == IPPROTO_TCP;
+	} else if ((void *)(ipv6 + 1) <= end) {
+		__builtin_memcpy(&header->peer, direction == INBOUND ? &ipv6->saddr : &ipv6->daddr, sizeof(header->peer));
+		header->bytes = sizeof(*ipv6);
+		header->is_tcp = ipv6->nexthdr == IPPROTO_TCP;
 	}
-	if ((void *)(ipv6 + 1) > end)
-		return 0;
-	__builtin_memcpy(peer, direction == INBOUND ? &ipv6->saddr : &ipv6->daddr, sizeof(*peer));
-	return sizeof(*ipv6);
 }
 
-static __always_inline int is_dns(struct __sk_buff *skb, enum direction direction, __u32 transport)
+static __always_inline int is_dns(struct __sk_buff *skb, enum direction direction, struct header *header)
 {
 	__be16 ports[2] = {}; // source and destination
 
-	bpf_skb_load_bytes(skb, transport, ports, sizeof(ports));
+	bpf_skb_load_bytes(skb, header->bytes, ports, sizeof(ports));
 	return ports[direction == INBOUND ? 0 : 1] == bpf_htons(DNS_PORT);
 }
 
@@ -157,25 +163,24 @@ static __always_inline int fits_floor(__s64 *clock, __u32 bytes, __s64 now)
 }
 
 // Decides on a packet whose flow is in debt.
-static __always_inline int judge(struct __sk_buff *skb, enum direction direction, struct bpf_sock *socket, __s64 now, __s64 debt)
+static __always_inline int judge(struct __sk_buff *skb, enum direction direction, __s64 now, __s64 debt)
 {
-	struct bpf_tcp_sock *tcp = bpf_tcp_sock(socket);
+	struct bpf_sock *socket = skb->sk;
 
-	if (tcp && skb->len <= HEADERS_BYTES)
+	if (!socket || !(socket = bpf_sk_fullsock(socket)))
+		return PASS;
+	// TCP is slowed down rather than stopped, while the debt allows.
+	struct bpf_tcp_sock *tcp = debt < MOST_DEBT_NS ? bpf_tcp_sock(socket) : NULL;
+
+	if (tcp && direction == OUTBOUND && !holds_outbound(tcp, debt))
 		return PASS;
 	// A stream of new sockets must not get round the limit, so in deep debt they start with nothing saved.
 	__s64 start = debt < DEEPEST_DEBT_NS / 2 ? 0 : now;
 	struct socket_state fresh = {.floor_clock_ns = {start, start}};
 	struct socket_state *state = bpf_sk_storage_get(&sockets, socket, &fresh, BPF_SK_STORAGE_GET_F_CREATE);
 
-	if (!state)
+	if (!state || (tcp && direction == INBOUND && !holds_inbound(tcp, state, skb->len)))
 		return PASS;
-	if (tcp && debt < MOST_DEBT_NS) {
-		int held = direction == INBOUND ? holds_inbound(tcp, state, skb->len) : holds_outbound(tcp, debt);
-
-		if (!held)
-			return PASS;
-	}
 	return fits_floor(&state->floor_clock_ns[direction], skb->len, now) ? PASS : DROP;
 }
 
@@ -190,25 +195,27 @@ static __always_inline void charge(struct flow *flow, __s64 price_ns, __s64 now)
 
 static __always_inline int limit(struct __sk_buff *skb, enum direction direction)
 {
-	struct bpf_sock *socket = skb->sk;
-	struct address peer = {};
-	__u32 transport = read_header(skb, direction, &peer);
+	struct header header = {};
 
-	if (skb->ifindex == LOOPBACK || !transport || bpf_map_lookup_elem(&local, &peer))
+	read_header(skb, direction, &header);
+	// Handshakes and acknowledgements always pass. They are left to count with the services.
+	if (!header.bytes || (header.is_tcp && skb->len <= HEADERS_BYTES))
+		return PASS;
+	if (skb->ifindex == LOOPBACK || bpf_map_lookup_elem(&local, &header.peer))
 		return PASS;
 	struct workload *workload = bpf_map_lookup_elem(&workloads, bpf_get_local_storage(&slots, 0));
 
-	if (!workload || !socket || !(socket = bpf_sk_fullsock(socket)))
+	if (!workload)
 		return PASS;
-	struct flow *flow = socket->protocol == IPPROTO_TCP ? &workload->flows[direction][0] : &workload->flows[direction][1];
+	struct flow *flow = header.is_tcp ? &workload->flows[direction][0] : &workload->flows[direction][1];
 	__u64 price = flow->picoseconds_per_byte;
 	__s64 now = price ? bpf_ktime_get_ns() : 0, debt = flow->clock_ns - now;
 	int limited = price && now < lease_ends_ns, verdict = PASS;
 
-	if (limited && debt > 0 && !is_dns(skb, direction, transport))
-		verdict = judge(skb, direction, socket, now, debt);
-	if (verdict == DROP)
+	if (limited && debt > 0 && judge(skb, direction, now, debt) == DROP && !is_dns(skb, direction, &header)) {
+		verdict = DROP;
 		__sync_fetch_and_add(&flow->dropped_packets, 1);
+	}
 	// What comes in has used the link, even if it is dropped.
 	if (verdict == PASS || direction == INBOUND) {
 		__sync_fetch_and_add(&flow->bytes, skb->len);

@@ -112,12 +112,14 @@ func BenchmarkNetworkBursts(b *testing.B) {
 // BenchmarkNetworkCost times the programs, and the daemon while batch fills the link.
 func BenchmarkNetworkCost(b *testing.B) {
 	link := benchLink()
-	begin(b, link.settings())
+	begin(b, "network.protect = false")
 	link.build(b)
 	for _, load := range []traffic{{verb: "flood", megabits: link.megabits / 2}, bulk("send", 8), bulk("fetch", 8)} {
-		sh(b, "systemctl restart ebbd") // for programs that have not run yet
+		reload(b, link.settings())
 		start(b, load.far(b).pod("job", smallBatch))
 		printProbeCosts(b, func() { fmt.Printf("%v: ebbd takes %s\n", load, footprint(b, mainPID(b, "ebbd"), 10*time.Second)) })
+		reload(b, "network.protect = false")
+		fmt.Printf("  and with network.protect off, %s\n", footprint(b, mainPID(b, "ebbd"), 10*time.Second))
 		removeAllPods(b)
 	}
 }
