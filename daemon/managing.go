@@ -32,9 +32,8 @@ type managing struct {
 	releasing  []enforce.Enforcer // those that have yet to lift what they applied
 	evictor    *evict.Evictor
 
-	network       *sense.Network
-	networkTimer  *time.Timer
-	networkReadAt time.Duration
+	network      *sense.Network
+	networkTimer *time.Timer
 
 	burstsLeft     bool          // koordlet may have left quotas raised
 	shortAt        time.Duration // when evictions were last needed

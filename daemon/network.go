@@ -14,11 +14,10 @@ const networkTick = 50 * time.Millisecond
 func (m *managing) stepNetwork() {
 	d := m.d
 	// The devices and batch are not counted at the same instant, so a short reading would be mostly error.
-	if d.loop.Now()-m.networkReadAt < networkTick/2 {
+	if d.loop.Now()-m.network.ReadAt() < networkTick/2 {
 		return
 	}
 	reading := m.network.Read(d.state.Orders().Hold)
-	m.networkReadAt = reading.Now
 	m.plan.Network = policy.PlanNetwork(m.plan.Network, reading)
 
 	// The limits end with this process, so there is none to lift and no enforcer to keep.

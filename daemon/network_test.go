@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"maps"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -145,12 +147,39 @@ func TestWhoPaysOnTheNetwork(t *testing.T) {
 		r.start(gigabit)
 		attached := func() []string { return slices.Collect(maps.Keys(r.link.state().attached)) }
 		assert.ElementsMatch(t, []string{job.UID(), shell.UID()}, attached())
-		assert.Equal(t, []netip.Addr{hostAddress}, r.link.state().local)
 
 		r.critical("late")
 		job.Delete()
 		r.wait(time.Second)
 		assert.Equal(t, []string{shell.UID()}, attached())
+	})
+}
+
+func TestTheAddressesOfTheNodeAndItsPodsAreLocal(t *testing.T) {
+	onV2(t, func(t *testing.T, r *rig) {
+		r.batch("job")
+		r.start()
+		web := r.service("web")
+		r.wait(time.Second)
+		assert.Subset(t, r.link.state().local, []netip.Addr{hostAddress, web.Address()})
+		web.Delete()
+		r.wait(time.Second)
+		assert.NotContains(t, r.link.state().local, web.Address())
+	})
+}
+
+func TestKubeletIsAskedForANewPodsAddress(t *testing.T) {
+	onV2(t, func(t *testing.T, r *rig) {
+		r.batch("job")
+		r.writeSettings(nil)
+		dropIn := filepath.Join(filepath.Dir(r.options.ConfigPath), "conf.d/source.toml")
+		require.NoError(t, os.Mkdir(filepath.Dir(dropIn), 0o700))
+		require.NoError(t, os.WriteFile(dropIn, []byte("kubernetes.pod_source = 'kubelet'"), 0o600))
+		r.launch()
+		r.wait(5 * time.Second)
+		web := r.AddPod(simnode.PodSpec{Resources: map[string]string{"cpu": "1"}, StepPause: time.Second})
+		r.wait(6 * time.Second)
+		assert.Contains(t, r.link.state().local, web.Address())
 	})
 }
 
@@ -225,12 +254,13 @@ func TestALimiterThatFailsIsReported(t *testing.T) {
 		r.fillLink(r.batch("job"))
 		r.link.loadErr = errors.New("too old")
 		r.start(gigabit)
+		r.wait(3 * time.Second)
 		assert.Equal(t, []health.Code{health.NetworkFailing}, r.problems())
 		assert.False(t, r.status().Network.Measured)
 
 		r.link.with(func(s *linkState) { s.loadErr, s.attachErr = nil, fs.ErrPermission })
 		r.restart()
-		r.wait(time.Second)
+		r.wait(4 * time.Second)
 		assert.Equal(t, []health.Code{health.NetworkFailing}, r.problems())
 		assert.Contains(t, r.explain("job"), "Its use of the network is not limited: permission denied")
 

@@ -12,6 +12,11 @@ func MatchUnit(pattern, name string) bool {
 	return matched
 }
 
+// HasUnitType reports whether a name ends as that of a unit with a cgroup does.
+func HasUnitType(name string) bool {
+	return slices.Contains([]string{".service", ".scope", ".slice"}, path.Ext(name))
+}
+
 // BatchSlice holds the units that are batch by their place.
 const BatchSlice = "batch.slice"
 
@@ -19,7 +24,7 @@ const BatchSlice = "batch.slice"
 func UnitSpec(cgroup string, limits Amounts) *Pod {
 	// systemd puts an underscore before a name that could be taken for a control file's.
 	name := strings.TrimPrefix(path.Base(cgroup), "_")
-	isSystemds := strings.HasSuffix(path.Dir(cgroup), ".slice") && slices.Contains([]string{".service", ".scope", ".slice"}, path.Ext(name))
+	isSystemds := strings.HasSuffix(path.Dir(cgroup), ".slice") && HasUnitType(name)
 	return &Pod{
 		UID:             cgroup,
 		Name:            name,

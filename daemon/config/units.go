@@ -46,7 +46,7 @@ var vital = []string{
 }
 
 func checkUnit(pattern string) error {
-	hasType := slices.Contains([]string{".service", ".scope", ".slice"}, path.Ext(pattern)) || strings.HasSuffix(pattern, "*")
+	hasType := policy.HasUnitType(pattern) || strings.HasSuffix(pattern, "*")
 	switch template, _, isInstance := strings.Cut(pattern, "@"); {
 	case !hasType || strings.ContainsAny(pattern, "/ "):
 		return fmt.Errorf(`%q is not a unit's name with its type, such as "backup.service" or "ci-*.scope"`, pattern)

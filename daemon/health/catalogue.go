@@ -211,6 +211,7 @@ var Catalogue = []Kind{
 		Severity: Warning,
 		Title:    "batch's use of the network is not limited, or not all of it",
 		Remedy:   "Check network.devices. Limits need Linux 5.14, CAP_BPF and CAP_NET_ADMIN. Set network.protect = false to do without.",
+		grace:    3 * time.Second,
 	},
 	{
 		Code:     KoordinatorExtra,

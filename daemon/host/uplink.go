@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -104,16 +105,28 @@ func (n Network) Traffic(devices []string) (total [2]policy.Bytes, err error) {
 	return total, nil
 }
 
-// Addresses lists those of every device.
-func (Network) Addresses() ([]netip.Addr, error) {
+// serviceDevice is where kube-proxy puts every Service's address in its IPVS mode. Those lead to any node.
+const serviceDevice = "kube-ipvs0"
+
+// Addresses lists the machine's own.
+func (n Network) Addresses() ([]netip.Addr, error) {
+	own := map[netip.Addr]bool{}
 	found, err := net.InterfaceAddrs()
-	var addresses []netip.Addr
 	for _, each := range found {
-		if prefix, err := netip.ParsePrefix(each.String()); err == nil {
-			addresses = append(addresses, prefix.Addr())
+		own[addressOf(each)] = true
+	}
+	if index, err := n.number(serviceDevice, "ifindex"); err == nil {
+		services, _ := (&net.Interface{Index: int(index)}).Addrs() // it fails only as the first call does
+		for _, each := range services {
+			delete(own, addressOf(each))
 		}
 	}
-	return addresses, err
+	return slices.Collect(maps.Keys(own)), err
+}
+
+func addressOf(network net.Addr) netip.Addr {
+	prefix, _ := netip.ParsePrefix(network.String()) // a device's address is always one
+	return prefix.Addr()
 }
 
 func (n Network) path(device, file string) string {

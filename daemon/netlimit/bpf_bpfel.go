@@ -27,9 +27,10 @@ type bpfFlow struct {
 }
 
 type bpfSocketState struct {
-	_             structs.HostLayout
-	FloorClockNs  [2]int64
-	SparedToBytes uint64
+	_            structs.HostLayout
+	FloorClockNs [2]int64
+	SparedBytes  int64
+	SparedToNs   int64
 }
 
 type bpfWorkload struct {

@@ -29,7 +29,8 @@
 
 // Smaller windows than these make for stalls, and for many small packets that cost CPU.
 #define LEAST_SEGMENTS_OUT 8
-#define BYTES_BETWEEN_LOSSES 65536
+#define BYTES_BETWEEN_LOSSES 131072
+#define ROUND_TRIPS_BETWEEN_LOSSES 6 // a smaller window takes a few to pay the debt off
 
 #define QUEUE_US 1000 // a round trip that has grown by this much has met a queue
 #define HEADERS_BYTES 100 // of IPv6 and TCP, at their longest
@@ -85,7 +86,9 @@ struct {
 
 struct socket_state {
 	__s64 floor_clock_ns[2]; // by direction
-	__u64 spared_to_bytes; // until it has received this much, it is making up for its last loss
+	// Until it is past both of these, it is still answering its last loss.
+	__s64 spared_bytes;
+	__s64 spared_to_ns;
 };
 
 // Only for the sockets that have met a debt.
@@ -125,12 +128,20 @@ static __always_inline void read_header(struct __sk_buff *skb, enum direction di
 	}
 }
 
-static __always_inline int is_dns(struct __sk_buff *skb, enum direction direction, struct header *header)
+static __always_inline int is_dns(struct __sk_buff *skb, struct header *header)
 {
 	__be16 ports[2] = {}; // source and destination
 
 	bpf_skb_load_bytes(skb, header->bytes, ports, sizeof(ports));
-	return ports[direction == INBOUND ? 0 : 1] == bpf_htons(DNS_PORT);
+	return ports[0] == bpf_htons(DNS_PORT) || ports[1] == bpf_htons(DNS_PORT);
+}
+
+// Before its first measurement the kernel has the largest number there.
+static __always_inline __s64 round_trip_ns(struct bpf_tcp_sock *tcp)
+{
+	__s64 least = tcp->rtt_min * 1000LL;
+
+	return least < STALL_NS ? least : STALL_NS;
 }
 
 // A packet that is dropped on its way out is not lost: TCP sends it when the next acknowledgement comes.
@@ -142,12 +153,16 @@ static __always_inline int holds_outbound(struct bpf_tcp_sock *tcp, __s64 debt)
 	return tcp->packets_out >= LEAST_SEGMENTS_OUT || (queued && debt >= STALL_NS && bpf_get_prandom_u32() % 16 == 0);
 }
 
-// One loss at a time makes a sender shrink its window. A second, before it has made up for the first, would stall it.
-static __always_inline int holds_inbound(struct bpf_tcp_sock *tcp, struct socket_state *state, __u32 bytes)
+// One loss in a while makes most senders shrink their window, and more would stall them. BBR takes no notice until it
+// loses a fifth. It runs up a deep debt, and its packets are large, so it then does.
+static __always_inline int holds_inbound(struct bpf_tcp_sock *tcp, struct socket_state *state, __u32 bytes, __s64 now, __s64 debt)
 {
-	if (tcp->bytes_received < state->spared_to_bytes)
+	if (state->spared_bytes > 0 || (now < state->spared_to_ns && debt < STALL_NS / 2)) {
+		state->spared_bytes -= bytes;
 		return 0;
-	state->spared_to_bytes = tcp->bytes_received + bytes + BYTES_BETWEEN_LOSSES;
+	}
+	state->spared_bytes = BYTES_BETWEEN_LOSSES;
+	state->spared_to_ns = now + ROUND_TRIPS_BETWEEN_LOSSES * round_trip_ns(tcp);
 	return 1;
 }
 
@@ -172,6 +187,9 @@ static __always_inline int judge(struct __sk_buff *skb, enum direction direction
 	// TCP is slowed down rather than stopped, while the debt allows.
 	struct bpf_tcp_sock *tcp = debt < MOST_DEBT_NS ? bpf_tcp_sock(socket) : NULL;
 
+	// On a long path a window comes in a rush, and then nothing does. That alone is no excess.
+	if (tcp && debt < round_trip_ns(tcp) / 2)
+		return PASS;
 	if (tcp && direction == OUTBOUND && !holds_outbound(tcp, debt))
 		return PASS;
 	// A stream of new sockets must not get round the limit, so in deep debt they start with nothing saved.
@@ -179,7 +197,7 @@ static __always_inline int judge(struct __sk_buff *skb, enum direction direction
 	struct socket_state fresh = {.floor_clock_ns = {start, start}};
 	struct socket_state *state = bpf_sk_storage_get(&sockets, socket, &fresh, BPF_SK_STORAGE_GET_F_CREATE);
 
-	if (!state || (tcp && direction == INBOUND && !holds_inbound(tcp, state, skb->len)))
+	if (!state || (tcp && direction == INBOUND && !holds_inbound(tcp, state, skb->len, now, debt)))
 		return PASS;
 	return fits_floor(&state->floor_clock_ns[direction], skb->len, now) ? PASS : DROP;
 }
@@ -212,7 +230,7 @@ static __always_inline int limit(struct __sk_buff *skb, enum direction direction
 	__s64 now = price ? bpf_ktime_get_ns() : 0, debt = flow->clock_ns - now;
 	int limited = price && now < lease_ends_ns, verdict = PASS;
 
-	if (limited && debt > 0 && judge(skb, direction, now, debt) == DROP && !is_dns(skb, direction, &header)) {
+	if (limited && debt > 0 && judge(skb, direction, now, debt) == DROP && !is_dns(skb, &header)) {
 		verdict = DROP;
 		__sync_fetch_and_add(&flow->dropped_packets, 1);
 	}

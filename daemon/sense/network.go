@@ -77,9 +77,10 @@ type Network struct {
 	users                 map[string]*networkUser
 	localStale, attachDue bool
 
-	readAt time.Duration
-	total  [2]policy.Bytes
-	batch  NetworkRecord
+	readAt     time.Duration
+	total      [2]policy.Bytes
+	totalKnown bool // for these devices, at the last reading
+	batch      NetworkRecord
 }
 
 // How often the machine's devices and addresses are looked up.
@@ -125,9 +126,7 @@ func (n *Network) survey() {
 				return
 			}
 			n.board.SetPart(health.NetworkFailing, "addresses", err)
-			if !slices.Equal(uplink.Devices, n.uplink.Devices) {
-				n.readAt = 0 // their counters do not compare
-			}
+			n.totalKnown = n.totalKnown && slices.Equal(uplink.Devices, n.uplink.Devices)
 			n.uplink = uplink
 			n.hostAddresses = addresses
 			n.localStale = true
@@ -165,7 +164,9 @@ func (n *Network) Record(w *workload.Workload) NetworkRecord {
 func (n *Network) Read(held bool) policy.NetworkInput {
 	now := n.loop.Now()
 	in := policy.NetworkInput{Now: now, Elapsed: now - n.readAt}
+	n.readAt = now
 	if n.limiter == nil {
+		n.totalKnown = false
 		return in
 	}
 	in.Held = held
@@ -177,7 +178,7 @@ func (n *Network) Read(held bool) policy.NetworkInput {
 	for _, count := range counts {
 		n.book(count, &in)
 	}
-	if err == nil && n.readAt != 0 {
+	if err == nil && n.totalKnown {
 		in.Bandwidth, _ = n.uplink.Bandwidth(n.settings.Bandwidth)
 		for direction := range total {
 			// A driver's reset can take its counters back to zero.
@@ -185,15 +186,16 @@ func (n *Network) Read(held bool) policy.NetworkInput {
 		}
 	}
 	n.total = total
-	n.readAt = now
-	if err != nil {
-		n.readAt = 0
-	}
+	n.totalKnown = err == nil
 	return in
 }
 
 func (n *Network) tendLimiter(now time.Duration) {
-	if n.surveys.Due(now, networkSurveyPeriod) {
+	period := networkSurveyPeriod
+	if !n.totalKnown {
+		period = time.Second // a card may have been unplugged
+	}
+	if n.surveys.Due(now, period) {
 		n.survey()
 	}
 	if n.localStale {
@@ -204,6 +206,9 @@ func (n *Network) tendLimiter(now time.Duration) {
 		n.attach(now)
 	}
 }
+
+// ReadAt is when Read was last called.
+func (n *Network) ReadAt() time.Duration { return n.readAt }
 
 func (n *Network) book(count netlimit.Count, in *policy.NetworkInput) {
 	user := n.users[count.UID]

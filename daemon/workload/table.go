@@ -164,16 +164,19 @@ func (t *Table) Follow(change cgroupfs.Change) {
 	case change.Kind == cgroupfs.ContainerAdded:
 		w.startedAt = now
 		t.plan(w)
-		if w.Spec != nil && len(w.Spec.Addresses) == 0 && t.Suppressible() {
-			t.refetchSoon() // the pod is about to get its address
-		}
 	}
 }
 
 func (t *Table) add(w *Workload) {
 	t.all[w.UID] = w
 	t.plan(w)
-	t.doubted.Keep(w, w.Spec == nil)
+	t.doubted.Keep(w, w.Spec == nil || t.awaitsAddress(w))
+}
+
+// awaitsAddress is for kubelet's list, which is fetched only on demand. Batch's traffic to a known address is not limited.
+func (t *Table) awaitsAddress(w *Workload) bool {
+	unaddressed := w.Spec != nil && !w.Unit && !w.Spec.Finished && len(w.Spec.Addresses) == 0
+	return unaddressed && t.list.Source == kube.FromKubelet && t.Suppressible()
 }
 
 func (t *Table) remove(w *Workload) {
@@ -183,15 +186,8 @@ func (t *Table) remove(w *Workload) {
 	t.count(w, -1)
 	t.follower.Removed(w)
 
-	// What a finished pod held or claimed should be free soon.
-	if w.Spec != nil && !w.Unit && (w.Kind == policy.KindBatch || !w.Spec.Pin.IsZero()) {
-		t.refetchSoon()
-	}
-}
-
-// refetchSoon is for kubelet's list, which is fetched only on demand.
-func (t *Table) refetchSoon() {
-	if t.list.Source == kube.FromKubelet {
+	// Kubelet's list is fetched only on demand, and what a finished pod held or claimed should be free soon.
+	if w.Spec != nil && !w.Unit && t.list.Source == kube.FromKubelet && (w.Kind == policy.KindBatch || !w.Spec.Pin.IsZero()) {
 		t.refetchAt = cmp.Or(t.refetchAt, t.loop.Now()+listGrace)
 	}
 }
@@ -227,8 +223,9 @@ func (t *Table) Tick() {
 		}
 		age := now - max(w.AddedAt, w.resizedAt)
 		behind := w.Spec == nil || w.resizedAt != 0
-		t.doubted.Keep(w, behind && age < askingTime)
-		if behind && now >= w.askAt {
+		awaited := t.awaitsAddress(w)
+		t.doubted.Keep(w, (behind || awaited) && age < askingTime)
+		if (behind || (awaited && age >= listGrace)) && now >= w.askAt {
 			w.askAt = now + age
 			t.hasten()
 		}

@@ -67,7 +67,7 @@ func (a agent) use(b *testing.B) string {
 }
 
 func widen(b *testing.B, group standin.Cgroup) {
-	if group.CPUs() != podsRoot.CPUs() {
+	if cpus := group.CPUs(); cpus != "" && cpus != podsRoot.CPUs() { // on v2 it may lack the controller
 		require.NoError(b, group.Write("cpuset.cpus", "cpuset.cpus", podsRoot.CPUs()))
 	}
 	for _, child := range group.Children() {

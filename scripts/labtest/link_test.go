@@ -35,7 +35,7 @@ const (
 type uplink struct {
 	megabits float64
 	burst    time.Duration // what it lets through at once after a rest, as a cloud's limiter does
-	delay    time.Duration // of a round trip; it needs a kernel with netem
+	delay    time.Duration // of a round trip
 }
 
 func (l uplink) settings() string {
@@ -44,10 +44,14 @@ func (l uplink) settings() string {
 
 func (l uplink) build(t testing.TB) {
 	t.Cleanup(func() { sh(t, "ip link delete uplink; ip netns delete router; ip netns delete far") })
-	sh(t, `ip netns add router; ip netns add far
-		router() { nsenter --net=/run/netns/router "$@"; }
+	sh(t, "ip netns add router; ip netns add far")
+	if l.delay == 0 {
+		sh(t, "ip -n router link add to-far type veth peer name eth0 netns far")
+	} else {
+		layWire(t, l.delay/2)
+	}
+	sh(t, `router() { nsenter --net=/run/netns/router "$@"; }
 		ip link add uplink type veth peer name to-node netns router
-		ip -n router link add to-far type veth peer name eth0 netns far
 		router sysctl -q net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1 net.ipv6.conf.to-{node,far}.accept_dad=0
 		join() { ip $1 address add 198.18.$3.$4/24 dev $2; ip $1 address add fd18:$3::$4/64 dev $2 nodad; ip $1 link set $2 up; }
 		join "" uplink 0 2; join "-n router" to-node 0 1; join "-n router" to-far 1 1; join "-n far" eth0 1 2
@@ -56,9 +60,6 @@ func (l uplink) build(t testing.TB) {
 		ip -n far route add default via 198.18.1.1; ip -n far route add default via fd18:1::1
 		for device in to-node to-far; do router tc qdisc add dev $device root tbf rate %gmbit burst %.0f latency 200ms; done`,
 		l.megabits, max(3100, l.megabits*1e6/8*l.burst.Seconds()))
-	if l.delay > 0 {
-		sh(t, "nsenter --net=%s tc qdisc add dev eth0 root netem delay %dus limit 100000", farNamespace, l.delay.Microseconds())
-	}
 }
 
 // queue returns how long the bottleneck's longer queue is.

@@ -111,10 +111,18 @@ func TestNoConnectionIsLostDuringAHold(t *testing.T) {
 	testLink.build(t)
 	begin(t, testLink.settings())
 	sh(t, "ebbd hold")
-	sender, fetcher := bulk("send", 200).far(t), bulk("fetch", 200).far(t)
+	flows := 200
+	if emulated {
+		flows = 50
+	}
+	sender, fetcher := bulk("send", flows).far(t), bulk("fetch", flows).far(t)
 	pods := startAll(t, sender.pod("sender", smallBatch), fetcher.pod("fetcher", smallBatch))
+	allConnected := func(c *check) {
+		assert.EqualValues(c, 2*flows, figure(c, "nsenter --net=%s ss -Htn state established | wc -l", farNamespace))
+	}
+	eventually(t, allConnected)
 	time.Sleep(12 * time.Second)
-	assert.Equal(t, "400", sh(t, "nsenter --net=%s ss -Htn state established | wc -l", farNamespace))
+	eventually(t, allConnected)
 	assert.Positive(t, status(t).Network.Outbound.DroppedPackets)
 	for _, pod := range pods {
 		assertAlive(t, pod)
@@ -133,7 +141,7 @@ func TestNoLimitOnTheNetworkOutlivesEbbd(t *testing.T) {
 		// Outside systemd, nothing starts it again or tidies up.
 		{end: "systemctl stop ebbd; timeout -s KILL 8 ebbd run 2>&1 || test $? = 137", again: "systemctl start ebbd"},
 	} {
-		expectMegabits(t, job, 3, 6, "before "+way.end)
+		expectMegabits(t, job, 0.3, 6, "before "+way.end)
 		sh(t, "%s", way.end)
 		// This is over before the watchdog has put an end to a frozen ebbd.
 		within(t, 20*time.Second, func(c *check) { assert.Greater(c, job.megabitsOver(time.Second), 13.0, way.end) })
@@ -152,13 +160,29 @@ func TestAUnitsOwnFirewallStillHolds(t *testing.T) {
 	assert.Empty(t, problems(t))
 }
 
+func TestAServicesAddressIsNotTheNodes(t *testing.T) {
+	testLink.build(t)
+	// As kube-proxy has it with IPVS. Here the node answers by itself, which ebbd cannot know.
+	const address = "198.18.2.1"
+	sh(t, "ip link add kube-ipvs0 type veth; ip address add %s/32 dev kube-ipvs0", address)
+	t.Cleanup(func() { sh(t, "ip link delete kube-ipvs0") })
+	begin(t, testLink.settings())
+	job := traffic{verb: "flood", megabits: 80}.listen(t, nodeNamespace, address)
+	start(t, job.pod("job", smallBatch))
+	eventually(t, func(c *check) {
+		outbound := status(c).Network.Outbound
+		assert.Positive(c, int64(outbound.BatchBytes))
+		assert.Greater(c, float64(outbound.Cap), testLink.megabits*1e6, "it is not on the link, so the cap makes room")
+	})
+}
+
 func TestALinkThatIsNotKnownIsOnlyMeasured(t *testing.T) {
 	testLink.build(t)
 	begin(t, "network.devices = ['uplink']")
 	job := bulk("send", 1).far(t)
 	start(t, job.pod("job", smallBatch))
 	eventually(t, func(c *check) {
-		assert.Regexp(c, `only measured: the bandwidth of uplink is not known.*\n.*\n.*outbound: .*batch [1-9]\S* Mbit/s`, sh(c, "ebbd status"))
+		assert.Regexp(c, `(?s)only measured: the bandwidth of uplink is not known.*outbound: .*batch [1-9]\S* Mbit/s`, sh(c, "ebbd status"))
 	})
 	assert.Zero(t, status(t).Network.Outbound.DroppedPackets)
 

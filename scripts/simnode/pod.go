@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"path"
 	"time"
@@ -32,6 +33,7 @@ type Pod struct {
 	uid, sandboxID, containerID string
 	tier                        tier
 	unit                        string // the cgroup of one that is no pod
+	address                     netip.Addr
 	requests                    map[string]string
 	request, limit              policy.Amounts
 
@@ -72,6 +74,7 @@ func (n *Node) newPod(spec PodSpec) *Pod {
 		uid:         fmt.Sprintf("00000000-0000-4000-8000-%012x", id),
 		sandboxID:   fmt.Sprintf("a%063x", id),
 		containerID: fmt.Sprintf("c%063x", id),
+		address:     netip.AddrFrom4([4]byte{10, byte(id >> 16), byte(id >> 8), byte(id)}),
 		requests:    map[string]string{},
 		exitDelay:   time.Second,
 	}
@@ -154,6 +157,7 @@ func (p *Pod) publish() {
 	status := object{"phase": "Pending"}
 	if p.started {
 		status = object{"phase": "Running", "containerStatuses": []object{{"name": "main", "containerID": "containerd://" + p.containerID}}}
+		status["podIPs"] = []object{{"ip": p.address}}
 	}
 	container := object{"name": "main", "resources": object{"requests": p.requests, "limits": p.spec.Resources}}
 	spec := object{"nodeName": NodeName, "priority": p.spec.Priority, "containers": []object{container}}
@@ -238,6 +242,9 @@ func (p *Pod) Name() string { return p.spec.Name }
 
 // UID is the pod's UID.
 func (p *Pod) UID() string { return p.uid }
+
+// Address is in the pod's status once it has started.
+func (p *Pod) Address() netip.Addr { return p.address }
 
 // ContainerID is the ID of the container main.
 func (p *Pod) ContainerID() string { return p.containerID }
