@@ -26,7 +26,10 @@ import (
 	"github.com/ebbd/ebbd/scripts/standin"
 )
 
-var soakBase = withMetrics + testLink.settings() + "report.topology = true\nreport.condition = true\n"
+// The released build refuses keys that it does not know.
+const soakReleased = withMetrics + "report.topology = true\nreport.condition = true\n"
+
+var soakBase = soakReleased + testLink.settings()
 
 var soakSettings = []string{"", "cpu.idle = 'never'", "cpu.suppress = 'quota'\ncpu.threshold_percent = 30", "cpu.suppress = 'cpuset'\ncpu.threshold_percent = 0", "cpu.tolerated_wait = '100us'", "disk.tolerated_wait = '100us'", "disk.protect = false", "network.protect = false"}
 
@@ -110,8 +113,10 @@ func (s *soak) downgradeAndUpgrade() {
 	s.downgraded.Lock()
 	defer s.downgraded.Unlock()
 	s.expectNoHarm()
+	writeConfig(s, soakReleased)
 	downgrade(s)
 	eventually(s, func(c *check) { assert.NotEqualValues(c, unlimited, bestEffort.MemoryBytes(), "the release's bound") })
+	writeConfig(s, soakBase)
 	upgrade(s)
 	eventually(s, func(c *check) { assertStockRoot(c) })
 	s.answersFrom = time.Now().Add(slow(time.Second))
