@@ -32,7 +32,7 @@ func (m *managing) configure() {
 		ToleratedWait: time.Duration(d.config.Disk.ToleratedWait),
 	})
 	m.network.Configure(sense.NetworkSettings{
-		Protect:   d.config.Network.Protect && d.config.CPU.BPF,
+		Protect:   d.config.ProtectsNetwork(),
 		Bandwidth: policy.BitRate(d.config.Network.Bandwidth),
 		Devices:   d.config.Network.Devices,
 	})

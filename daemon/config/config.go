@@ -135,6 +135,9 @@ func (c *Config) Reports() bool {
 	return c.Report.Topology || c.Report.BatchCapacity || c.Report.Condition
 }
 
+// ProtectsNetwork says whether batch's traffic is to be measured and limited, which only BPF can do.
+func (c *Config) ProtectsNetwork() bool { return c.Network.Protect && c.CPU.BPF }
+
 // NamesKubelet reports whether a setting makes sense only on a Kubernetes node.
 func (c *Config) NamesKubelet() bool {
 	return c.Reports() || c.Koordinator.Enable || c.Node.PodsCgroup != "" || c.Kubernetes.KubeletURL != ""

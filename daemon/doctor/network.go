@@ -16,7 +16,7 @@ import (
 
 // checkNetwork says what will become of batch's traffic, or why nothing can.
 func checkNetwork(settings *config.Config, layout *cgroupfs.Layout, network host.Network) (string, error) {
-	if !settings.Network.Protect || !settings.CPU.BPF {
+	if !settings.ProtectsNetwork() {
 		return "will not be protected: network.protect or cpu.bpf is off", nil
 	}
 	if lacks := layout.NetworkLacks(); lacks != "" {

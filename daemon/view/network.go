@@ -9,7 +9,7 @@ import (
 
 func (s *Scene) network() control.Network {
 	return control.Network{
-		Protect:   s.Config.Network.Protect && s.Config.CPU.BPF,
+		Protect:   s.Config.ProtectsNetwork(),
 		Measured:  s.Link.Measured,
 		Lacks:     s.Link.Lacks,
 		Devices:   append([]string{}, s.Link.Devices...),
