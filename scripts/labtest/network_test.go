@@ -13,8 +13,15 @@ import (
 	"github.com/ebbd/ebbd/daemon/health"
 )
 
-// testLink is slow enough for the emulator to fill.
-var testLink = uplink{megabits: 50, burst: time.Millisecond}
+var testLink = uplink{megabits: testMegabits(), burst: 5 * time.Millisecond}
+
+// The emulator's router runs out of CPU at about 35 Mbit/s. A faster link would be full below its stated rate.
+func testMegabits() float64 {
+	if emulated {
+		return 20
+	}
+	return 50
+}
 
 func bulk(verb string, flows int) traffic {
 	return traffic{verb: verb, flows: flows, congestionControl: "cubic"}
@@ -33,11 +40,13 @@ func expectMegabits(t testing.TB, p *peer, low, high float64, what string) {
 func TestBatchGetsWhatServicesLeaveOfTheLink(t *testing.T) {
 	for _, verb := range []string{"send", "fetch"} {
 		t.Run(verb, func(t *testing.T) {
+			link := testLink.megabits
 			testLink.build(t)
 			begin(t, testLink.settings()+"mode = 'observe'")
 			job := bulk(verb, 4).far(t)
 			pod := start(t, job.pod("job", smallBatch))
 			eventually(t, func(c *check) { assert.Greater(c, testLink.queue(c), 100*time.Millisecond, "the harm") })
+			expectMegabits(t, job, 0.9*link, 1.1*link, "the link's real rate")
 			assert.Zero(t, status(t).Network.Inbound.DroppedPackets+status(t).Network.Outbound.DroppedPackets)
 			assert.Regexp(t, `bound: services .*, batch [1-9].* Mbit/s; it would get`, sh(t, "ebbd status"))
 
@@ -47,19 +56,19 @@ func TestBatchGetsWhatServicesLeaveOfTheLink(t *testing.T) {
 					require.Less(c, testLink.queue(c), 40*time.Millisecond)
 				}
 			})
-			expectMegabits(t, job, 30, 47, "batch alone")
+			expectMegabits(t, job, 0.6*link, 0.94*link, "batch alone")
 
-			served := traffic{verb: verb, congestionControl: "cubic", megabits: 30}.far(t)
+			served := traffic{verb: verb, congestionControl: "cubic", megabits: link / 2}.far(t)
 			stop := served.serve(t)
-			expectMegabits(t, served, 27, 32, "the service")
-			expectMegabits(t, job, 8, 18, "batch beside it")
+			expectMegabits(t, served, 0.45*link, 0.54*link, "the service")
+			expectMegabits(t, job, 0.25*link, 0.45*link, "batch beside it")
 			stop()
-			expectMegabits(t, job, 30, 47, "batch afterwards")
+			expectMegabits(t, job, 0.6*link, 0.94*link, "batch afterwards")
 
 			assertAlive(t, pod)
 			assert.Contains(t, sh(t, "ebbd explain job"), "packets were dropped")
 			assert.Regexp(t, `ebbd_network_dropped_packets_total\S+ [1-9]`, sh(t, "curl -sf http://127.0.0.1:9731/metrics"))
-			assert.Contains(t, sh(t, "ebbd doctor"), "batch gets what services leave of 50 Mbit/s, on uplink")
+			assert.Contains(t, sh(t, "ebbd doctor"), fmt.Sprintf("batch gets what services leave of %g Mbit/s, on uplink", link))
 		})
 	}
 }
@@ -74,7 +83,6 @@ func TestAHoldReachesAllOfBatchsTrafficAndNoOther(t *testing.T) {
 	serverNamespace := fmt.Sprintf("/proc/%d/ns/net", server.container("main").Processes()[0])
 	serverAddress := sh(t, "kubectl get pod server -o jsonpath={.status.podIP}")
 
-	// Floods are paced, so all of these fit on the emulator at once.
 	flood, dns := traffic{verb: "flood", megabits: 8}, traffic{verb: "flood", megabits: 8, port: 53}
 	held := map[string]*peer{
 		"udp":          flood.far(t),
@@ -88,20 +96,25 @@ func TestAHoldReachesAllOfBatchsTrafficAndNoOther(t *testing.T) {
 		"to-pod":  flood.listen(t, serverNamespace, serverAddress),
 		"agent":   flood.far(t),
 	}
-	startAll(t,
+	pods := startAll(t,
 		held["udp"].pod("udp", smallBatch),
 		held["host-network"].pod("host-network", smallBatch).spec("hostNetwork", true),
 		held["best-effort"].pod("best-effort", nil),
-		free["agent"].pod("agent", nil).meta("ownerReferences", []object{owner}),
 	)
 	startUnit(t, "fetcher.service", "--slice=batch.slice workload "+held["unit"].args())
 	for name, p := range held {
 		expectMegabits(t, p, 0.2, 4, name)
 	}
-	expectMegabits(t, free["agent"], 7, 9, "agent")
-	for _, name := range []string{"dns", "to-node", "to-pod"} {
-		pod := start(t, free[name].pod(name, smallBatch))
-		expectMegabits(t, free[name], 7, 9, name)
+
+	// The emulator has CPU for only one flood at a time.
+	remove(t, pods["udp"])
+	for name, p := range free {
+		manifest := p.pod(name, smallBatch)
+		if name == "agent" {
+			manifest = p.pod(name, nil).meta("ownerReferences", []object{owner})
+		}
+		pod := start(t, manifest)
+		expectMegabits(t, p, 7, 9, name)
 		remove(t, pod)
 	}
 }
@@ -131,7 +144,8 @@ func TestNoConnectionIsLostDuringAHold(t *testing.T) {
 
 func TestNoLimitOnTheNetworkOutlivesEbbd(t *testing.T) {
 	testLink.build(t)
-	begin(t, testLink.settings())
+	// A frozen ebbd leaves its cap on CPU, and at the usual floor the emulator sends only 3 Mbit/s.
+	begin(t, testLink.settings()+"cpu.floor_millicores = 2000")
 	job := traffic{verb: "flood", megabits: 15}.far(t)
 	start(t, job.pod("job", smallBatch))
 	sh(t, "ebbd hold")
@@ -167,7 +181,7 @@ func TestAServicesAddressIsNotTheNodes(t *testing.T) {
 	sh(t, "ip link add kube-ipvs0 type veth; ip address add %s/32 dev kube-ipvs0", address)
 	t.Cleanup(func() { sh(t, "ip link delete kube-ipvs0") })
 	begin(t, testLink.settings())
-	job := traffic{verb: "flood", megabits: 80}.listen(t, nodeNamespace, address)
+	job := traffic{verb: "flood", megabits: 1.5 * testLink.megabits}.listen(t, nodeNamespace, address)
 	start(t, job.pod("job", smallBatch))
 	eventually(t, func(c *check) {
 		outbound := status(c).Network.Outbound
