@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"syscall"
 	"time"
 
@@ -32,17 +33,81 @@ func call(ctx context.Context, act func(context.Context, *systemd.Conn) error) e
 	return act(ctx, connection)
 }
 
-// Stop does what `systemctl stop --no-block` does, so the unit is not restarted.
+// Stop does what `systemctl stop --no-block` does, so the unit is not restarted. No unit outside it stops with it.
 func (Systemd) Stop(ctx context.Context, unit string) error {
-	// A service that requires the unit must run on. But that is also how a slice's stop reaches the units in it.
-	mode := "ignore-requirements"
-	if path.Ext(unit) == ".slice" {
-		mode = "replace"
-	}
 	return call(ctx, func(ctx context.Context, connection *systemd.Conn) error {
-		_, err := connection.StopUnitContext(ctx, unit, mode, nil)
-		return err
+		all, err := withMembers(ctx, connection, unit)
+		if err != nil {
+			return err
+		}
+		if err := checkNoneBound(ctx, connection, all); err != nil {
+			return err
+		}
+		for _, each := range all {
+			// In this mode a service that requires the unit runs on, and a slice's stop does not reach its members.
+			if _, err := connection.StopUnitContext(ctx, each, "ignore-requirements", nil); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
+}
+
+// withMembers lists what runs inside a unit, which only a slice has, and then the unit itself.
+func withMembers(ctx context.Context, connection *systemd.Conn, unit string) (all []string, err error) {
+	if path.Ext(unit) != ".slice" {
+		return []string{unit}, nil
+	}
+	// Each member requires its slice, but so can others.
+	dependents, err := activeDependents(ctx, connection, unit, "RequiredBy")
+	if err != nil {
+		return nil, err
+	}
+	for _, dependent := range dependents {
+		properties, err := connection.GetAllPropertiesContext(ctx, dependent)
+		if err != nil {
+			return nil, err
+		}
+		if properties["Slice"] == unit {
+			members, err := withMembers(ctx, connection, dependent)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, members...)
+		}
+	}
+	return append(all, unit), nil
+}
+
+// checkNoneBound is for BindsTo=, which systemd follows however a unit ends.
+func checkNoneBound(ctx context.Context, connection *systemd.Conn, units []string) error {
+	for _, unit := range units {
+		bound, err := activeDependents(ctx, connection, unit, "BoundBy")
+		if err != nil {
+			return err
+		}
+		for _, other := range bound {
+			if !slices.Contains(units, other) {
+				return fmt.Errorf("%s has BindsTo=%s, and would stop too", other, unit)
+			}
+		}
+	}
+	return nil
+}
+
+func activeDependents(ctx context.Context, connection *systemd.Conn, unit, relation string) (active []string, err error) {
+	property, err := connection.GetUnitPropertyContext(ctx, unit, relation)
+	if err != nil {
+		return nil, err
+	}
+	names, _ := property.Value.Value().([]string)
+	statuses, err := connection.ListUnitsByNamesContext(ctx, names)
+	for _, status := range statuses {
+		if status.ActiveState != "inactive" && status.ActiveState != "failed" {
+			active = append(active, status.Name)
+		}
+	}
+	return active, err
 }
 
 // Kill kills all of a unit's processes.

@@ -202,3 +202,19 @@ func TestUnitsAreStoppedWhenMemoryIsShort(t *testing.T) {
 	journal := sh(t, "journalctl -q --since @%d _COMM=ebbd", since)
 	assert.Equal(t, 2, strings.Count(journal, ": stopped "), journal)
 }
+
+func TestNoServiceStopsWithABatchUnit(t *testing.T) {
+	beginWithoutKubernetes(t, "")
+	startUnit(t, "inner.service", "--slice=batch-team-deep.slice workload hog 200 50")
+	tied := startUnit(t, "tied.service", "--slice=batch.slice workload hog 200 50")
+	startUnit(t, "requires.service", "-p Requires=inner.service -p PartOf=inner.service workload pause")
+	startUnit(t, "bound.service", "-p BindsTo=tied.service workload pause")
+	awaitUse(t, tied, 50)
+
+	reload(t, "memory = {evict_above_percent = 1, evict_to_percent = 0}")
+	eventually(t, func(c *check) {
+		assert.Regexp(c, "^(inactive|failed)\ninactive$", sh(c, "systemctl is-active inner.service batch-team.slice || true"))
+		assert.Contains(c, sh(c, "ebbd explain tied"), "bound.service has BindsTo=tied.service")
+	})
+	assert.Equal(t, "active\nactive\nactive", sh(t, "systemctl is-active requires.service bound.service tied.service || true"))
+}
