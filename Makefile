@@ -1,7 +1,7 @@
 VERSION ?= 0.1.0$(shell git log -1 --date=format:%Y%m%d%H%M%S --format=+git%cd.%h 2>/dev/null)
 PREFIX  ?= /usr
 ARCHES  ?= amd64 arm64
-FORMATS ?= deb rpm
+FORMATS ?= deb rpm tar
 
 # sudo drops Go's usual place from the path.
 export PATH := $(PATH):/usr/local/go/bin
@@ -11,7 +11,9 @@ BUILD := CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X main.version=$(V
 NFPM := $(GO) run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 LINT := $(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build manuals manifests packages install demo test lint fuzz generate e2e bench soak clean
+SHARED := packaging/kubernetes/* bin/batch-admission-v1.yaml packaging/examples packaging/monitoring
+
+.PHONY: build manuals manifests packages tarball install demo test lint fuzz generate e2e bench soak clean
 
 build:
 	$(BUILD) -o bin/ebbd ./cmd/ebbd
@@ -30,15 +32,26 @@ packages: manuals manifests
 	rm -rf dist && mkdir dist
 	set -e; for arch in $(ARCHES); do \
 		GOARCH=$$arch $(BUILD) -o bin/$$arch/ebbd ./cmd/ebbd; \
-		for format in $(FORMATS); do ARCH=$$arch VERSION=$(VERSION) $(NFPM) package -f packaging/nfpm.yaml -p $$format -t dist; done; \
+		$(if $(filter tar,$(FORMATS)),$(MAKE) tarball ARCH=$$arch;) \
+		for format in $(filter-out tar,$(FORMATS)); do ARCH=$$arch VERSION=$(VERSION) $(NFPM) package -f packaging/nfpm.yaml -p $$format -t dist; done; \
 	done
+
+# A step of `packages`.
+tarball:
+	rm -rf bin/tarball && mkdir -p $(addprefix bin/tarball/ebbd/,bin systemd share)
+	cp bin/$(ARCH)/ebbd bin/tarball/ebbd/bin/
+	cp packaging/ebbd.service packaging/*.slice bin/tarball/ebbd/systemd/
+	cp -r $(SHARED) bin/tarball/ebbd/share/
+	cp -r packaging/tarball/install packaging/ebbd.toml README.md docs bin/tarball/ebbd/
+	tar -C bin/tarball --owner=0 --group=0 --mode=go=rX -czf dist/ebbd_$(VERSION)_linux_$(ARCH).tar.gz ebbd
 
 install: build manuals manifests
 	install -D bin/ebbd $(DESTDIR)$(PREFIX)/bin/ebbd
 	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system $(DESTDIR)$(PREFIX)/share/ebbd $(DESTDIR)/etc/ebbd/conf.d
 	sed 's|/usr/bin/ebbd|$(PREFIX)/bin/ebbd|' packaging/ebbd.service >$(DESTDIR)$(PREFIX)/lib/systemd/system/ebbd.service
+	install -m 644 packaging/*.slice $(DESTDIR)$(PREFIX)/lib/systemd/system/
 	test -e $(DESTDIR)/etc/ebbd/ebbd.toml || install -m 644 packaging/ebbd.toml $(DESTDIR)/etc/ebbd/
-	cp -r packaging/kubernetes/* bin/batch-admission-v1.yaml packaging/examples packaging/monitoring $(DESTDIR)$(PREFIX)/share/ebbd/
+	cp -r $(SHARED) $(DESTDIR)$(PREFIX)/share/ebbd/
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/ebbd/docs docs/*
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/man/man8 bin/manuals/man/*
 	install -D -m 644 bin/manuals/ebbd.bash $(DESTDIR)$(PREFIX)/share/bash-completion/completions/ebbd
@@ -72,7 +85,7 @@ generate:
 
 # These three run on the lab node. docs/development.md lists their variables.
 e2e bench soak:
-	$(MAKE) packages ARCHES=amd64 FORMATS=deb
+	$(MAKE) packages ARCHES=amd64 FORMATS='deb tar'
 	scripts/lab/suite $@
 
 clean:
