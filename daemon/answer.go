@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/ebbd/ebbd/daemon/config"
 	"github.com/ebbd/ebbd/daemon/control"
@@ -49,6 +50,7 @@ func (d *Daemon) status() (control.Status, error) {
 	var readErr error
 	scene, err := loop.Ask(d.loop, func() view.Scene {
 		scene := d.scene()
+		scene.Savings = d.ledger.Totals()
 		scene.Wait.Histogram, readErr = d.stage.waits().Histogram()
 		return scene
 	})
@@ -58,19 +60,41 @@ func (d *Daemon) status() (control.Status, error) {
 	return scene.Status(), readErr
 }
 
-// explain takes namespace/name, a name or a UID, or nothing for the node.
+// explain takes what view.Resolve does, or nothing for the node.
 func (d *Daemon) explain(name string) (control.Explanation, error) {
-	var pods []view.Pod
-	scene, err := loop.Ask(d.loop, func() view.Scene {
-		pods = d.stage.pods(name)
-		return d.scene()
+	var refusal error
+	finish, err := loop.Ask(d.loop, func() (finish func() control.Explanation) {
+		finish, refusal = d.gatherExplanation(name)
+		return finish
 	})
-	switch {
-	case err != nil:
+	if err := cmp.Or(err, refusal); err != nil {
 		return control.Explanation{}, err
-	case name == "":
-		return scene.ExplainNode(pods), nil
-	default:
-		return scene.ExplainPod(name, pods)
 	}
+	return finish(), nil
+}
+
+// gatherExplanation does the loop's part, and returns the rest, which reads files.
+func (d *Daemon) gatherExplanation(name string) (finish func() control.Explanation, err error) {
+	scene := d.scene()
+	if name == "" {
+		pods := d.stage.pods("")
+		return func() control.Explanation { return scene.ExplainNode(pods) }, nil
+	}
+	var listed []view.Named
+	for uid, spec := range d.list.Pods() {
+		listed = append(listed, view.Named{Name: spec.FullName(), UID: uid})
+	}
+	found, ok, err := view.Resolve(name, d.stage.names(), listed, d.decisions.Remembered())
+	if !ok {
+		return nil, cmp.Or(err, scene.ExplainUnknown(name))
+	}
+
+	pods := d.stage.pods(found.UID)
+	if i := slices.IndexFunc(pods, func(pod view.Pod) bool { return pod.UID == found.UID }); i >= 0 {
+		return func() control.Explanation { return scene.ExplainRunning(&pods[i], pods) }, nil
+	}
+	if spec := d.list.Pods()[found.UID]; spec != nil {
+		return func() control.Explanation { return scene.ExplainListed(spec) }, nil
+	}
+	return func() control.Explanation { return scene.ExplainGone(found.Name) }, nil
 }

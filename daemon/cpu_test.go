@@ -126,6 +126,25 @@ func TestAnUnlistedPodIsSparedOnlyForAMoment(t *testing.T) {
 	})
 }
 
+func TestAnUnlistedPodInASystemNamespaceIsNeverSuppressed(t *testing.T) {
+	onBothVersions(t, func(t *testing.T, r *rig) {
+		r.start()
+		r.hold()
+		proxy := r.add(policy.KindCritical, simnode.PodSpec{Name: "proxy", Unlisted: true})
+		stray := r.add(policy.KindBestEffort, simnode.PodSpec{Name: "not-system", Unlisted: true})
+		r.MakePodLogs("kube-system", proxy)
+		r.MakePodLogs("team", stray)
+		proxy.Burn(1000)
+		stray.Burn(1000)
+		r.wait(settling)
+		assert.InDeltaSlice(t, []float64{1000, float64(floor)}, r.rates(time.Second, proxy, stray), 1)
+
+		r.restart()
+		r.wait(settling)
+		assert.InDelta(t, 1000, r.rate(proxy), 1)
+	})
+}
+
 func TestAHoldKeepsBatchAtItsFloorBesideABusyCriticalPod(t *testing.T) {
 	inEachTier(t, func(t *testing.T, r *rig, spec func(string, int) simnode.PodSpec) {
 		job := r.add(policy.KindBatch, spec("job", 1000))

@@ -21,6 +21,7 @@ import (
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/host"
 	"github.com/ebbd/ebbd/daemon/kube"
+	"github.com/ebbd/ebbd/daemon/ledger"
 	"github.com/ebbd/ebbd/daemon/loop"
 	"github.com/ebbd/ebbd/daemon/report"
 	"github.com/ebbd/ebbd/daemon/sense"
@@ -80,8 +81,11 @@ type Daemon struct {
 	metrics    io.Closer // nil unless they are served
 	history    sense.History
 	advertiser *advertise.Advertiser
-	decisions  view.Decisions
+	ledger     *ledger.Ledger
 	evictions  control.Evictions
+
+	decisions        view.Decisions
+	decisionsUnsaved bool
 
 	stage    stage
 	schedule schedule
@@ -108,10 +112,12 @@ func New(options Options, environment Environment) (*Daemon, error) {
 		topology:    report.Topology(machine),
 		api:         noConnection(),
 		list:        workload.NewList(),
+		ledger:      ledger.New(),
 	}
 	d.state = state.Open(d.loop, d.board, options.StateDir, options.RunDir)
 	d.history.Peaks = d.state.Peaks()
 	d.history.Forget(time.Duration(file.Capacity.Window))
+	d.recallDecisions()
 	d.takeFile(file, fileErr)
 	d.advertiser = advertise.New(d.board)
 	d.stage = searching{d}
@@ -180,6 +186,7 @@ func (d *Daemon) close() {
 	d.stage.close()
 	d.closeMetrics()
 	d.savePeaks()
+	d.saveDecisions()
 	d.loop.Close()
 }
 

@@ -59,7 +59,8 @@ func TestADay(t *testing.T) {
 		assert.NotZero(t, d.log.count(`"evicted"`, "memory headroom"))
 		assert.NotZero(t, d.log.count(`"evicted"`, "drained"))
 		assert.Zero(t, d.log.count("write-failing"))
-		assert.Equal(t, d.log.count(`"killed"`)+d.log.count(`"evicted"`), len(d.Events()))
+		ends := slices.DeleteFunc(d.Events(), func(e simnode.Event) bool { return e.Reason != "KilledByEbbd" && e.Reason != "EvictedByEbbd" })
+		assert.Equal(t, d.log.count(`"killed"`)+d.log.count(`"evicted"`), len(ends))
 
 		// The last process has to see churn of its own, or it would have nothing to leak.
 		d.reload(evictAlways, advertise, condition)

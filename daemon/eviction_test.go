@@ -45,7 +45,7 @@ func TestAnEvictionIsReported(t *testing.T) {
 		assert.Equal(t, 1, r.log.count(`"evicted"`, fullName(first)))
 		assert.EqualValues(t, 1, r.counter("ebbd_evictions_total", "accepted"))
 		assert.Equal(t, []string{"EvictedByEbbd"}, r.eventsOf(first))
-		assert.Contains(t, r.explain("first"), "It no longer runs on this node.\nEvicted it: memory headroom is")
+		assert.Contains(t, r.explain("first"), "default/first no longer runs on this node.\nEvicted it: memory headroom is")
 		assert.Empty(t, r.problems())
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/ebbd/ebbd/daemon/health"
 	"github.com/ebbd/ebbd/daemon/kube"
 	"github.com/ebbd/ebbd/daemon/loop"
+	"github.com/ebbd/ebbd/daemon/owners"
 	"github.com/ebbd/ebbd/daemon/sense"
 	"github.com/ebbd/ebbd/daemon/workload"
 	"github.com/ebbd/ebbd/policy"
@@ -31,12 +32,14 @@ type managing struct {
 	enforcers  []enforce.Enforcer // none in observe mode
 	releasing  []enforce.Enforcer // those that have yet to lift what they applied
 	evictor    *evict.Evictor
+	teller     *owners.Teller
 
 	network      *sense.Network
 	networkTimer *time.Timer
 
-	burstsLeft     bool          // koordlet may have left quotas raised
-	shortAt        time.Duration // when evictions were last needed
+	notedCPU       policy.CPUPlan // the last one among the decisions
+	burstsLeft     bool           // koordlet may have left quotas raised
+	shortAt        time.Duration  // when evictions were last needed
 	surveys, scans loop.Periodic
 }
 
@@ -77,9 +80,11 @@ func (d *Daemon) manage(layout *cgroupfs.Layout) {
 		Sysfs:          d.options.Sysfs,
 		StartDiskProbe: d.environment.StartDiskProbe,
 		OnKill:         m.reportKill,
+		OnUse:          d.ledger.AddCPU,
 	})
 	m.network = sense.NewNetwork(d.loop, d.board, layout, d.environment.Devices, d.environment.StartLimiter)
 	m.networkTimer = time.NewTimer(networkTick)
+	m.teller = owners.New(d.loop, d.options.Log, func() owners.API { return d.api.client })
 	m.evictor = evict.New(evict.Options{
 		Loop:    d.loop,
 		Board:   d.board,
@@ -88,7 +93,8 @@ func (d *Daemon) manage(layout *cgroupfs.Layout) {
 		Systemd: d.environment.Systemd,
 		Counts:  &d.evictions,
 		Terms:   d.evictionTerms,
-		Decide:  d.decisions.Add,
+		Decide:  d.decideOnPod,
+		Tell:    m.teller.Tell,
 		Refused: func() { m.step(true) },
 	})
 	if tree.Suppressing() && !d.options.DryRun {
@@ -128,6 +134,7 @@ func (m *managing) Planned(w *workload.Workload) {
 		enforcer.Planned(w)
 	}
 	m.network.Planned(w)
+	m.teller.Planned(w)
 }
 
 // Removed implements workload.Follower.
@@ -135,6 +142,7 @@ func (m *managing) Removed(w *workload.Workload) {
 	m.sensor.Removed(w)
 	m.network.Removed(w)
 	m.evictor.Removed(w)
+	m.teller.Removed(w)
 }
 
 // pressureGap bounds the work that the kernel's news of memory can cause.

@@ -76,7 +76,7 @@ func TestBatchDiesAtItsOwnBound(t *testing.T) {
 				assert.InDelta(t, float64(5*gib-612*mib), float64(most), float64(128*mib))
 				assert.Equal(t, 1, hog.Kills())
 				assert.Equal(t, 1, r.log.count(`"killed"`, fullName(hog)))
-				assert.EqualValues(t, 1, r.counter("ebbd_oom_kills_total", "bound"))
+				assert.EqualValues(t, 1, r.counter("ebbd_ends_total", "bound"))
 				assert.Equal(t, []string{"KilledByEbbd"}, r.eventsOf(hog))
 				assert.Contains(t, r.explain("hog"), "it reached its memory bound")
 			})
@@ -91,7 +91,7 @@ func TestAKillAtTheBatchLimitIsReported(t *testing.T) {
 		assert.Equal(t, 512*mib, r.grow(job, gib, anonymous))
 		r.wait(5 * time.Second)
 		assert.Equal(t, 1, r.log.count(`"killed"`, fullName(job)))
-		assert.EqualValues(t, 1, r.counter("ebbd_oom_kills_total", "limit"))
+		assert.EqualValues(t, 1, r.counter("ebbd_ends_total", "limit"))
 		assert.Equal(t, []string{"KilledByEbbd"}, r.eventsOf(job))
 		assert.Contains(t, r.explain("job"), "the memory limit that its batch resources set")
 	}

@@ -223,7 +223,7 @@ func TestTheVerbsShowTheNetwork(t *testing.T) {
 		r.fillLink(r.batch("job"))
 		r.start()
 		assert.Contains(t, r.status().Network.Lacks, "the bandwidth of eth0 is not known")
-		assert.Contains(t, r.explain("web"), "That is only measured")
+		assert.Contains(t, r.explain("web"), "The link is only measured")
 		assert.Positive(t, r.counter("ebbd_network_batch_bytes_total", "outbound"))
 		assert.Zero(t, r.counter("ebbd_network_dropped_packets_total", "outbound"))
 

@@ -55,19 +55,21 @@ func (m *managing) describe() view.Tree {
 
 func (m *managing) waits() sense.Probe { return m.waitMeter.Probe() }
 
-func (m *managing) pods(name string) []view.Pod {
+// pods copies every workload, and more of the one with the given UID.
+func (m *managing) pods(explained string) []view.Pod {
 	failures := map[string]error{}
 	for _, failure := range m.tree.Failures() {
 		failures[failure.UID] = failure.Err
 	}
-	var pods []view.Pod
+	heldBack := m.heldBack()
+	pods := make([]view.Pod, 0, len(m.table.All()))
 	for _, w := range m.table.All() {
-		if name != "" && !w.GoesBy(name) {
-			continue
-		}
-		pod := view.Pod{Workload: *w, Wanted: m.tree.Wanted(w.UID), UsedCPU: m.sensor.Average(w), Failure: failures[w.UID]}
+		pod := view.Pod{Workload: *w, Wanted: m.tree.Wanted(w.UID), UsedCPU: m.sensor.Average(w), HeldBack: heldBack[w.UID], Failure: failures[w.UID]}
 		pod.Waited, pod.Caused = m.waits().Pod(w.ID)
-		if name != "" {
+		if m.d.enforcing {
+			pod.Restraints = w.Restriction(&m.plan).Restraints(pod.HeldBack, w.Entitlement.Limit, m.plan.CPU.Bound)
+		}
+		if w.UID == explained {
 			pod.Disk = m.sensor.DiskRecord(w)
 			pod.Network = m.network.Record(w)
 			pod.Age = m.d.loop.Now() - w.AddedAt
@@ -77,4 +79,12 @@ func (m *managing) pods(name string) []view.Pod {
 		pods = append(pods, pod)
 	}
 	return pods
+}
+
+func (m *managing) names() []view.Named {
+	var names []view.Named
+	for _, w := range m.table.All() {
+		names = append(names, view.Named{Name: w.Name(), UID: w.UID})
+	}
+	return names
 }

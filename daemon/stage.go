@@ -18,7 +18,7 @@ type stage interface {
 	tick()
 	networkTicks() <-chan time.Time
 	stepNetwork()
-	everySecond()
+	everySecond(elapsed time.Duration)
 	everyMinute()
 
 	// These follow a change in the daemon.
@@ -28,7 +28,8 @@ type stage interface {
 
 	describe() view.Tree
 	waits() sense.Probe
-	pods(name string) []view.Pod // all of them for ""
+	pods(explainedUID string) []view.Pod
+	names() []view.Named
 
 	stop() error // lifts the restrictions
 	close()
@@ -69,7 +70,7 @@ func (s searching) describe() view.Tree {
 	return tree
 }
 
-func (s searching) everySecond()                 { s.search() }
+func (s searching) everySecond(time.Duration)    { s.search() }
 func (s searching) configure()                   { s.search() }
 func (searching) tickPeriod() time.Duration      { return idleTick }
 func (searching) alarms() <-chan struct{}        { return nil }
@@ -81,5 +82,6 @@ func (searching) divideCPUs()                    {}
 func (searching) takePods(kube.PodUpdate, bool)  {}
 func (searching) waits() sense.Probe             { return sense.NoProbe() }
 func (searching) pods(string) []view.Pod         { return nil }
+func (searching) names() []view.Named            { return nil }
 func (searching) stop() error                    { return nil }
 func (searching) close()                         {}

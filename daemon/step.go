@@ -1,9 +1,6 @@
 package daemon
 
 import (
-	"cmp"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/ebbd/ebbd/daemon/health"
@@ -48,31 +45,6 @@ func (m *managing) settings() policy.Settings {
 	return policy.Settings{CPU: m.d.config.CPUSettings(), Memory: m.d.config.MemorySettings()}
 }
 
-// noteBudget passes over the moves of a cap that keeps its cause.
-func (m *managing) noteBudget(old *policy.CPUPlan) {
-	plan := &m.plan.CPU
-	if plan.HostFactor > 1 && old.HostFactor == 1 {
-		m.d.decisions.Add("", "Raised system.slice's weight, because the host's services waited behind batch.")
-	}
-	newCause := plan.Bound != old.Bound && plan.Budget != old.Budget && old.Budget != 0
-	if newCause || plan.CPUs != old.CPUs {
-		m.d.decisions.Add("", fmt.Sprintf("Batch's budget went from %v to %v. %s", old.Budget, plan.Budget, strings.Join(plan.Reasons, " ")))
-	}
-}
-
-// noteDisks notes when a cap comes or goes.
-func (m *managing) noteDisks(old *policy.DisksPlan) {
-	for device, disk := range m.plan.Disks.Disks {
-		switch disk.Bound {
-		case cmp.Or(old.Disks[device].Bound, policy.BoundNothing):
-		case policy.BoundNothing:
-			m.d.decisions.Add("", strings.Join(append([]string{"Lifted the cap on disk " + disk.Name + "."}, disk.Reasons()...), " "))
-		default:
-			m.d.decisions.Add("", strings.Join(disk.Reasons(), " "))
-		}
-	}
-}
-
 // quietBatch is the use below which there is nothing worth taking back.
 const quietBatch policy.Millicores = 50
 
@@ -105,7 +77,7 @@ func (m *managing) tick() {
 
 const recordPart = "undo record"
 
-func (m *managing) everySecond() {
+func (m *managing) everySecond(elapsed time.Duration) {
 	d := m.d
 	d.board.Set(health.Unwatched, m.tree.Unwatched())
 	d.history.EndSecond(m.snapshot.Memory, m.plan.CPU.Budget)
@@ -113,6 +85,7 @@ func (m *managing) everySecond() {
 	_ = m.release() // the enforcers report what is left
 	m.evictor.Tick()
 	m.watchStarvation()
+	m.keepBooks(elapsed)
 	if d.state.Orders().Evict {
 		m.evictor.Drain()
 	}

@@ -40,7 +40,8 @@ func (d *Daemon) tick() {
 	}
 	d.refreshMachine()
 	d.reviewOrders()
-	d.stage.everySecond()
+	d.stage.everySecond(d.ledger.Advance(now))
+	d.saveDecisions()
 	if d.schedule.slow.Due(now, slowPeriod) {
 		d.configure() // kubelet's files may have changed
 		d.stage.everyMinute()

@@ -45,7 +45,7 @@ func (plan *MemoryPlan) bound(last MemoryPlan, in MemoryInput, margin Bytes) {
 		in.BatchUse().Held(), max(0, softRoom), max(0, plan.Room))
 
 	// Being held up with room left is ordinary reclaim, not a stall.
-	plan.stall = last.stall.next(in.Now, softRoom < mostSlack, in.Stalled)
+	plan.stall = last.stall.next(in.Now, softRoom < mostSlack, in.stalled())
 	stalled := plan.stall.length(in.Now)
 	if stalled >= stallPatience && plan.Release == 0 {
 		plan.evict(1, fmt.Sprintf("batch has stalled at its memory bound for %v", stalled.Round(time.Second)))

@@ -136,7 +136,7 @@ func stallFor(services Bytes, stalls func(now time.Duration) bool) map[time.Dura
 	for now := time.Second; now <= time.Minute; now += time.Second {
 		last := plans[now-time.Second]
 		in := node(now, services, holding("a", 4*GiB, 0))
-		in.Stalled = last.BoundOf("a").Soft != Unlimited && stalls(now)
+		in.Batch[0].Stalled = last.BoundOf("a").Soft != Unlimited && stalls(now)
 		plan := PlanMemory(*last, in, protect)
 		plans[now] = &plan
 	}

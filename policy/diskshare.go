@@ -72,6 +72,18 @@ func (plan *DisksPlan) Named() (uids []string) {
 	return uids
 }
 
+// holdsBack returns the cause of a cap that the workload fills, or BoundNothing.
+func (plan *DisksPlan) holdsBack(uid string) Bound {
+	for _, disk := range plan.Disks {
+		for _, filled := range disk.Shares[uid].filled {
+			if disk.Bound != BoundNothing && slices.Max(filled[:]) >= diskHungryPercent {
+				return disk.Bound
+			}
+		}
+	}
+	return BoundNothing
+}
+
 // share takes in the workloads' use, and shares the cap out by request. What one flow does not use goes to the others.
 func (disk *DiskPlan) share(in DisksInput, use DiskUse, capMoved bool) {
 	last := disk.Shares

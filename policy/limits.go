@@ -51,8 +51,9 @@ type PodInput struct {
 
 	Burst BurstAsk // the node's
 
-	Kubelet       Kubelet
-	ExclusiveCPUs bool // kubelet's CPU manager has given it some
+	InSystemNamespace bool // by kubelet's logs, for a pod that no list has
+	Kubelet           Kubelet
+	ExclusiveCPUs     bool // kubelet's CPU manager has given it some
 }
 
 const (
@@ -64,6 +65,11 @@ const (
 // PlanPod makes the plan for one pod.
 func PlanPod(in PodInput) PodPlan {
 	kind, reason := Classify(in.Pod, in.Tier)
+	// It may be kube-proxy or the CNI's agent, and to suppress those is worse than to miss some batch.
+	if in.Pod == nil && kind == KindBestEffort && in.InSystemNamespace {
+		kind = KindCritical
+		reason = "it is not in the pod list, and kubelet's logs show it in a system namespace"
+	}
 	plan := PodPlan{Kind: kind, Entitlement: in.entitlement(), Reasons: Reasons{"It is " + string(kind) + ": " + reason + "."}}
 	switch kind {
 	case KindBatch:
@@ -140,7 +146,7 @@ func (plan *PodPlan) weigh(in PodInput, shares Shares, why string) {
 func (plan *PodPlan) limit(in PodInput) {
 	pod := in.asEnforced()
 	request := pod.Request()
-	limit := OrElse(pod.BatchLimit, pod.Total(Container.limit)).Min(pod.nativeLimit())
+	limit := pod.limit()
 	want := in.batchLimits(request, limit)
 	// Every restart of a container runs runc under the pod's limit, before ebbd can hear of it.
 	want.Memory = max(limit.Memory, startMemory)

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -53,6 +54,8 @@ type Holding struct {
 	Limit  Bytes // its own
 	Use    MemoryUse
 	OnHost bool // it is outside the pods root
+	// Stalled says that its soft bound has held it up since the last reading.
+	Stalled bool
 }
 
 // MemoryInput is one reading of the node.
@@ -64,7 +67,10 @@ type MemoryInput struct {
 	Batch            []Holding
 	KubeletThreshold Bytes // kubelet evicts when less than this is available
 	HardOnly         bool  // there are no soft bounds, as on cgroup v1
-	Stalled          bool  // a soft bound has held batch up since the last reading
+}
+
+func (in MemoryInput) stalled() bool {
+	return slices.ContainsFunc(in.Batch, func(holding Holding) bool { return holding.Stalled })
 }
 
 // BatchUse adds up the batch workloads.

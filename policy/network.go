@@ -77,6 +77,8 @@ type flowShare struct {
 	usedAt, heldAt time.Duration
 }
 
+func (s flowShare) hungry(now time.Duration) bool { return s.heldAt != 0 && now-s.heldAt < hungryFor }
+
 const (
 	// NetworkFloor is what batch always keeps in each direction, and leastFlowRate what each flow does.
 	NetworkFloor  = 5 * Mbit
@@ -172,7 +174,7 @@ func (link *LinkPlan) divide(budget BitRate, now time.Duration) {
 	hungry := 0
 	for flow, share := range link.shares {
 		wanted := share.used
-		if share.heldAt != 0 && now-share.heldAt < hungryFor {
+		if share.hungry(now) {
 			wanted = budget
 			hungry++
 		}
@@ -195,6 +197,23 @@ func (link *LinkPlan) ShareOf(flow Flow) BitRate {
 		return share.quota
 	}
 	return link.quiet
+}
+
+// UseOf returns what a workload moves, smoothed.
+func (link *LinkPlan) UseOf(uid string) BitRate {
+	return link.shares[Flow{UID: uid, Transport: TCP}].used + link.shares[Flow{UID: uid, Transport: Datagrams}].used
+}
+
+// holdsBack returns the cause of a cap that has just cost the workload packets, or BoundNothing.
+func (plan *NetworkPlan) holdsBack(uid string, now time.Duration) Bound {
+	for _, link := range plan.Directions {
+		for _, transport := range []Transport{TCP, Datagrams} {
+			if link.shares[Flow{UID: uid, Transport: transport}].hungry(now) {
+				return link.Bound
+			}
+		}
+	}
+	return BoundNothing
 }
 
 // Services is what all but batch move. A peak fades.

@@ -43,7 +43,8 @@ type Pod struct {
 
 	Addresses []netip.Addr
 
-	Fault string // what could not be read, if anything
+	Waiting string // why kubelet has not started one of its containers, if so
+	Fault   string // what could not be read, if anything
 }
 
 // Container is one container's share of the spec.
@@ -58,7 +59,10 @@ type Container struct {
 }
 
 // Resources is a request and a limit.
-type Resources struct{ Request, Limit Amounts }
+type Resources struct {
+	Request Amounts `json:"request"`
+	Limit   Amounts `json:"limit"`
+}
 
 // Role says when a container runs.
 type Role uint8
@@ -129,6 +133,22 @@ func (p *Pod) Fold() {
 
 // Request totals each container's batch request, or else its native one.
 func (p *Pod) Request() Amounts { return p.Total(Container.request) }
+
+func (p *Pod) limit() Amounts {
+	return OrElse(p.BatchLimit, p.Total(Container.limit)).Min(p.nativeLimit())
+}
+
+// Asked is the request and the limit of the pod as a whole.
+func (p *Pod) Asked() Resources {
+	switch {
+	case p.Unit:
+		return p.PodLevel
+	case p.hasBatchValues():
+		return Resources{Request: p.Request(), Limit: p.limit()}
+	default:
+		return Resources{Request: p.NativeRequest(), Limit: p.limit()}
+	}
+}
 
 // NativeRequest is the request that kubelet works from.
 func (p *Pod) NativeRequest() Amounts {

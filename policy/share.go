@@ -104,9 +104,11 @@ func PlanShares(last SharePlan, in ShareInput) SharePlan {
 	return plan
 }
 
+func (s Share) hungry() bool { return s.Quota != Unlimited && s.used >= s.Quota*hungryPercent/100 }
+
 func (s Share) bid(workload Activity) bid[string, Millicores] {
 	wanted := min(s.used, workload.Limit)
-	if s.Quota != Unlimited && s.used >= s.Quota*hungryPercent/100 {
+	if s.hungry() {
 		wanted = workload.Limit
 	}
 	return bid[string, Millicores]{

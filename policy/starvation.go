@@ -11,7 +11,7 @@ type Supply struct{ Request, Limit, Used Millicores }
 
 // StarvationSettings are the operator's choices, in Koordinator's terms.
 type StarvationSettings struct {
-	// Batch is starved if it can have BelowPercent of its request or less. Evictions then bring that up to ToPercent.
+	// Batch is starved if it can have BelowPercent of its request or less. Evictions then free what it lacks of ToPercent.
 	BelowPercent, ToPercent int
 	// It counts only while batch uses this much of what it can have.
 	BusyPercent int

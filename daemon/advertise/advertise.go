@@ -115,7 +115,7 @@ func (in Input) closed() string {
 
 // Status returns the figures of the last plan, and the reasons for them. What the Node offers is read from the Node.
 func (a *Advertiser) Status(node *kube.Node) (control.Capacity, policy.Reasons) {
-	status := control.Capacity{Claimed: a.in.Claims.Ebbd}
+	status := control.Capacity{Advertising: a.Advertising(), Claimed: a.in.Claims.Ebbd}
 	if node != nil {
 		status.Advertised = node.Published()
 	}

@@ -54,6 +54,7 @@ type Config struct {
 		Topology      bool `toml:"topology"`
 		BatchCapacity bool `toml:"batch_capacity"`
 		Condition     bool `toml:"condition"`
+		Advice        bool `toml:"advice"`
 	} `toml:"report"`
 	Capacity struct {
 		CPUPercent    int      `toml:"cpu_percent" range:"1 100"`
@@ -121,6 +122,7 @@ func Default() *Config {
 	c.Disk.Protect = true
 	c.Disk.ToleratedWait = Duration(5 * time.Millisecond)
 	c.Network.Protect = true
+	c.Report.Advice = true
 	c.Capacity.CPUPercent = 60
 	c.Capacity.MemoryPercent = 65
 	c.Capacity.Window = Duration(5 * time.Minute)

@@ -32,6 +32,7 @@ type Status struct {
 	Capacity   Capacity            `json:"capacity"`
 	Counters   cgroupfs.Counters   `json:"counters"`
 	Evictions  Evictions           `json:"evictions"`
+	Savings    Savings             `json:"savings"`
 	History    []Moment            `json:"history,omitempty"` // a point a second, oldest first
 }
 
@@ -136,11 +137,12 @@ type Direction struct {
 
 // Capacity is the room for batch.
 type Capacity struct {
-	Idle       *policy.Amounts `json:"idle"`        // nil until it has been measured
-	Advertised *policy.Amounts `json:"advertised"`  // what the Node offers now
-	MayBeOpen  bool            `json:"may_be_open"` // it offers room, or has not been read yet
-	Claimed    policy.Amounts  `json:"claimed"`
-	Closed     string          `json:"closed,omitempty"` // why no room is to be offered
+	Advertising bool            `json:"advertising"` // it is for ebbd to offer the Node's room
+	Idle        *policy.Amounts `json:"idle"`        // nil until it has been measured
+	Advertised  *policy.Amounts `json:"advertised"`  // what the Node offers now
+	MayBeOpen   bool            `json:"may_be_open"` // it offers room, or has not been read yet
+	Claimed     policy.Amounts  `json:"claimed"`
+	Closed      string          `json:"closed,omitempty"` // why no room is to be offered
 }
 
 // Evictions counts, since the start, the requests and the kernel's kills at a limit or bound of ebbd's.
@@ -148,8 +150,38 @@ type Evictions struct {
 	Accepted uint64 `json:"accepted"`
 	Refused  uint64 `json:"refused"`
 
+	// These add up to Accepted.
+	ForMemory     uint64 `json:"for_memory"`
+	ForStarvation uint64 `json:"for_starvation"`
+	ForDrain      uint64 `json:"for_drain"`
+
 	KilledAtBound uint64 `json:"killed_at_bound"`
 	KilledAtLimit uint64 `json:"killed_at_limit"`
+}
+
+// Savings are totals since the start.
+type Savings struct {
+	Batch      Usage            `json:"batch"`
+	Namespaces map[string]Usage `json:"namespaces"` // the parts of that, for those that have had batch lately
+	Idle       Usage            `json:"idle"`       // the room for batch, used or not
+	HeldBack   []HeldBack       `json:"held_back"`
+}
+
+// Usage is CPU and memory over time.
+type Usage struct {
+	CPUSeconds        float64 `json:"cpu_seconds"`
+	MemoryByteSeconds float64 `json:"memory_byte_seconds"`
+}
+
+// Plus adds.
+func (u Usage) Plus(other Usage) Usage {
+	return Usage{CPUSeconds: u.CPUSeconds + other.CPUSeconds, MemoryByteSeconds: u.MemoryByteSeconds + other.MemoryByteSeconds}
+}
+
+// HeldBack is for how long some workload has pressed against a restraint.
+type HeldBack struct {
+	policy.Restraint
+	Time time.Duration `json:"time_ns"`
 }
 
 // Moment is one second of the past.
@@ -174,18 +206,21 @@ type Orders struct {
 
 // Pod is one pod's cgroup.
 type Pod struct {
-	Namespace string         `json:"namespace"` // empty for a unit, and while a pod is not in the pod list
-	Name      string         `json:"name"`
-	UID       string         `json:"uid"`
-	Kind      policy.Kind    `json:"kind"`
-	Tier      policy.Tier    `json:"tier"`
-	Cgroup    string         `json:"cgroup"`
-	Wanted    policy.Limits  `json:"wanted"`
-	Actual    policy.Limits  `json:"actual"`
-	Used      policy.Amounts `json:"used"`      // CPU over the last survey, and memory without page cache
-	Waited    time.Duration  `json:"waited_ns"` // behind batch
-	Caused    time.Duration  `json:"caused_ns"` // services' waits behind this pod
-	Fault     string         `json:"fault,omitempty"`
+	Namespace string            `json:"namespace"` // empty for a unit, and while a pod is not in the pod list
+	Name      string            `json:"name"`
+	UID       string            `json:"uid"`
+	Kind      policy.Kind       `json:"kind"`
+	Tier      policy.Tier       `json:"tier"`
+	Cgroup    string            `json:"cgroup"`
+	Asked     *policy.Resources `json:"asked,omitempty"` // nil while it is not in the pod list
+	Wanted    policy.Limits     `json:"wanted"`
+	Actual    policy.Limits     `json:"actual"`
+	// Restraints are why it may use less than it asked for.
+	Restraints []policy.Restraint `json:"restraints,omitempty"`
+	Used       policy.Amounts     `json:"used"`      // CPU over the last survey, and memory without page cache
+	Waited     time.Duration      `json:"waited_ns"` // behind batch
+	Caused     time.Duration      `json:"caused_ns"` // services' waits behind this pod
+	Fault      string             `json:"fault,omitempty"`
 }
 
 // Container is one container's cgroup.
@@ -211,4 +246,6 @@ type Decision struct {
 	At   time.Time `json:"at"`
 	Pod  string    `json:"pod,omitempty"` // namespace/name
 	Text string    `json:"text"`
+	// Repeats is how often the same was decided just before.
+	Repeats int `json:"repeats,omitempty"`
 }

@@ -19,7 +19,6 @@ import (
 type API interface {
 	HasAPI() bool
 	Evict(ctx context.Context, pod *policy.Pod, grace time.Duration) error
-	RecordEvent(ctx context.Context, pod *policy.Pod, reason, message string) error
 }
 
 // Systemd is what ending a unit needs of systemd. Neither call waits for the unit to go.
@@ -47,8 +46,9 @@ type Options struct {
 	Systemd Systemd
 	Counts  *control.Evictions
 	Terms   func() Terms
-	Decide  func(pod, text string) // notes a decision for `ebbd explain`
-	Refused func()                 // the next victim should not have to wait for the tick
+	Decide  func(pod, text string)                             // notes a decision for `ebbd explain`
+	Tell    func(w *workload.Workload, reason, message string) // records an Event
+	Refused func()                                             // the next victim should not have to wait for the tick
 }
 
 // Evictor follows the workloads that are on their way out.
@@ -100,7 +100,7 @@ func (e *Evictor) FreeMemory(plan *policy.MemoryPlan, holdings []policy.Holding)
 	victims := policy.ChooseVictims(candidates, release)
 	for _, victim := range victims {
 		why := fmt.Sprintf("%s, so %v must be freed; %s", plan.Why, release, victim)
-		e.ask(e.Table.All()[victim.Pod.UID], terms.Grace, why)
+		e.ask(e.Table.All()[victim.Pod.UID], request{why: why, grace: terms.Grace, count: &e.Counts.ForMemory})
 	}
 	e.Board.Set(health.MemoryShort, health.ErrorIf(release > 0 && len(victims) == 0, "%s", plan.Why))
 	return release > 0
@@ -120,7 +120,7 @@ func (e *Evictor) Drain() {
 	for _, w := range e.Table.All() {
 		if count < drainRate && !w.Unit && policy.Evictable(w.Spec, w.Tier) && e.mayAsk(w, terms) && e.stateOf(w) != lingering && !w.Spec.Terminating {
 			count++
-			e.ask(w, ownGrace, "the node is being drained of batch")
+			e.ask(w, request{why: "the node is being drained of batch", grace: ownGrace, count: &e.Counts.ForDrain})
 		}
 	}
 }
@@ -137,10 +137,17 @@ func (e *Evictor) mayAsk(w *workload.Workload, terms Terms) bool {
 // ownGrace leaves a pod the grace period of its spec.
 const ownGrace time.Duration = 0
 
-func (e *Evictor) ask(w *workload.Workload, grace time.Duration, why string) {
+// request is for one eviction.
+type request struct {
+	why   string
+	grace time.Duration
+	count *uint64 // of the evictions with this cause
+}
+
+func (e *Evictor) ask(w *workload.Workload, r request) {
 	terms := e.Terms()
 	if !terms.Enforcing {
-		e.Decide(w.Name(), "Would have evicted it: "+why+".")
+		e.Decide(w.Name(), "Would have evicted it: "+r.why+".")
 		e.enter(w, observed)
 		return
 	}
@@ -151,30 +158,31 @@ func (e *Evictor) ask(w *workload.Workload, grace time.Duration, why string) {
 		if spec.Unit {
 			err = e.Systemd.Stop(ctx, spec.Name)
 		} else {
-			err = terms.API.Evict(ctx, spec, grace)
+			err = terms.API.Evict(ctx, spec, r.grace)
 		}
 		e.Loop.Post(func() {
 			if err != nil {
-				e.takeRefusal(w, why, err)
+				e.takeRefusal(w, r.why, err)
 			} else {
-				e.takeAcceptance(w, grace, why)
+				e.takeAcceptance(w, r)
 			}
 		})
 	})
 }
 
-func (e *Evictor) takeAcceptance(w *workload.Workload, grace time.Duration, why string) {
+func (e *Evictor) takeAcceptance(w *workload.Workload, r request) {
 	e.Counts.Accepted++
+	*r.count++
 	if w.Unit {
-		e.Decide(w.Name(), "Stopped it: "+why+".")
-		e.Log.Info().Str("unit", w.Name()).Str("reason", why).Msg("stopped")
-		e.killAfter(w, grace)
+		e.Decide(w.Name(), "Stopped it: "+r.why+".")
+		e.Log.Info().Str("unit", w.Name()).Str("reason", r.why).Msg("stopped")
+		e.killAfter(w, r.grace)
 	} else {
-		e.Decide(w.Name(), "Evicted it: "+why+".")
-		e.Log.Info().Str("pod", w.Name()).Str("reason", why).Msg("evicted")
+		e.Decide(w.Name(), "Evicted it: "+r.why+".")
+		e.Log.Info().Str("pod", w.Name()).Str("reason", r.why).Msg("evicted")
 	}
-	e.recordEvent(w, "EvictedByEbbd", "Evicted by ebbd: "+why+".")
-	if grace == ownGrace {
+	e.Tell(w, "EvictedByEbbd", "Evicted by ebbd: "+r.why+".")
+	if r.grace == ownGrace {
 		e.enter(w, leaving)
 	} else {
 		e.enter(w, hurried)
@@ -208,16 +216,4 @@ func (e *Evictor) takeRefusal(w *workload.Workload, why string, err error) {
 	}
 	e.enter(w, refused)
 	e.Refused()
-}
-
-func (e *Evictor) recordEvent(w *workload.Workload, reason, message string) {
-	api, spec := e.Terms().API, w.Spec
-	if spec == nil || spec.Unit || !api.HasAPI() {
-		return
-	}
-	e.Loop.Go(func(ctx context.Context) {
-		if err := api.RecordEvent(ctx, spec, reason, message); err != nil && ctx.Err() == nil {
-			e.Log.Warn().Str("pod", spec.FullName()).Str("event", reason).Err(err).Msg("an Event was not recorded")
-		}
-	})
 }

@@ -2,6 +2,7 @@ package evict
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/ebbd/ebbd/daemon/workload"
@@ -34,5 +35,10 @@ func (e *Evictor) ReportKill(w *workload.Workload, bound policy.Bytes) {
 	message := "The kernel killed a process in it: " + why + "."
 	e.Decide(w.Name(), message)
 	e.Log.Info().Str("pod", w.Name()).Str("reason", why).Msg("killed")
-	e.recordEvent(w, "KilledByEbbd", message)
+	// A mistake in the spec can end a pod before its turn for advice has come.
+	sentences := []string{message}
+	if w.Spec != nil {
+		sentences = append(sentences, policy.Hints(w.Spec, w.Tier)...)
+	}
+	e.Tell(w, "KilledByEbbd", strings.Join(sentences, " "))
 }

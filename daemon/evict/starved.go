@@ -32,6 +32,6 @@ func (e *Evictor) FreeCPU(plan *policy.StarvationPlan, used func(*workload.Workl
 		e.starvedAt = e.Loop.Now()
 		why := fmt.Sprintf("batch is starved of CPU here, so requests of %v must go; the pod has priority %d and requests %v",
 			release, victim.Pod.Priority, victim.Pod.Request().CPU)
-		e.ask(e.Table.All()[victim.Pod.UID], ownGrace, why)
+		e.ask(e.Table.All()[victim.Pod.UID], request{why: why, grace: ownGrace, count: &e.Counts.ForStarvation})
 	}
 }

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -34,6 +35,12 @@ func ParseLink(link string) (id, name string) {
 		return rest, ""
 	}
 	return rest[dash+1:], rest[:dash]
+}
+
+// InSystemNamespace reports whether kubelet runs the pod in a namespace such as kube-system or calico-system.
+func (l Logs) InSystemNamespace(uid string) bool {
+	matches, _ := fs.Glob(os.DirFS(l.Pods), "*-system_*_"+uid) // a UID that spoils the pattern is no pod's
+	return len(matches) > 0
 }
 
 // Vouches reports whether kubelet runs a pod of this name under this UID. A mirror pod names its static pod's UID in

@@ -73,6 +73,7 @@ func (o *podObject) toPod(batch config.Batch, source Source, known knownPods) *p
 		Finished:      o.Status.Phase == "Succeeded" || o.Status.Phase == "Failed",
 		Terminating:   meta.DeletionTimestamp != "",
 		Addresses:     o.Status.addresses(),
+		Waiting:       o.Status.waiting(),
 	}
 	if class := meta.Labels["koordinator.sh/qosClass"]; slices.Contains(koordinatorClasses, class) {
 		pod.Class = class

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -49,6 +50,9 @@ type containerStatus struct {
 	ContainerID string `json:"containerID"`
 	State       struct {
 		Running *struct{} `json:"running"`
+		Waiting struct {
+			Reason string `json:"reason"`
+		} `json:"waiting"`
 	} `json:"state"`
 	Allocated *nativeList `json:"allocatedResources"` // requests only
 
@@ -82,6 +86,16 @@ func (s *podStatus) byContainer() map[string]containerStatus {
 		statuses[status.Name] = status
 	}
 	return statuses
+}
+
+// waiting names the first container that kubelet has not started, with kubelet's word for the cause.
+func (s *podStatus) waiting() string {
+	for _, status := range slices.Concat(s.InitContainerStatuses, s.ContainerStatuses) {
+		if reason := status.State.Waiting.Reason; reason != "" {
+			return fmt.Sprintf("container %.63s is in %.63s", status.Name, reason)
+		}
+	}
+	return ""
 }
 
 // resizing reports whether kubelet has accepted a resize, perhaps not the latest, and has yet to finish it.

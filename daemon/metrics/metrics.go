@@ -1,4 +1,4 @@
-// Package metrics serves the status to Prometheus. Every label comes from a fixed set, or is a disk's name.
+// Package metrics serves the status to Prometheus. Every label comes from a fixed set, or names a disk or a namespace.
 package metrics
 
 import (
@@ -69,6 +69,8 @@ func (status collector) Collect(metrics chan<- prometheus.Metric) {
 	out.memory(s)
 	out.disks(s)
 	out.network(s)
+	out.savings(s.Savings)
+	out.ends(s.Evictions)
 	out.counts(s)
 }
 
@@ -108,6 +110,7 @@ func (out output) memory(s control.Status) {
 	out.gauge("memory_headroom_bytes", "Memory that services can take before anything they use is lost.", float64(s.Memory.Headroom))
 	out.gauge("memory_reserve_bytes", "Headroom that ebbd keeps.", float64(s.Memory.Reserve))
 	out.gauge("batch_memory_bytes", "Memory that batch pods hold, besides page cache.", float64(s.Memory.Batch.Held()))
+	out.gauge("advertising", "1 while it is for ebbd to offer the Node's room.", flag(s.Capacity.Advertising))
 	figures := map[string]*policy.Amounts{"idle": s.Capacity.Idle, "claimed": &s.Capacity.Claimed, "advertised": s.Capacity.Advertised}
 	for figure, amounts := range figures {
 		if amounts != nil {
@@ -127,8 +130,8 @@ func (out output) disks(s control.Status) {
 			out.gauge("disk_cap_operations_per_second", "What batch may read and write, while it is capped.", float64(disk.Cap.Operations), labels...)
 		}
 		out.counter("disk_service_requests_total", "Requests that services waited for.", uint64(disk.Services.Requests), labels...)
-		out.seconds("disk_service_wait_seconds_total", "Services' waits for those.", disk.Services.Waited, labels...)
-		out.seconds("disk_service_late_seconds_total", "The parts of those waits beyond disk.tolerated_wait.", disk.Services.Late, labels...)
+		out.total("disk_service_wait_seconds_total", "Services' waits for those.", disk.Services.Waited.Seconds(), labels...)
+		out.total("disk_service_late_seconds_total", "The parts of those waits beyond disk.tolerated_wait.", disk.Services.Late.Seconds(), labels...)
 	}
 }
 
@@ -148,12 +151,32 @@ func (out output) network(s control.Status) {
 	}
 }
 
+func (out output) savings(s control.Savings) {
+	usage := func(prefix, help string, usage control.Usage, labelPairs ...string) {
+		out.total(prefix+"_cpu_seconds_total", help, usage.CPUSeconds, labelPairs...)
+		out.total(prefix+"_memory_byte_seconds_total", help, usage.MemoryByteSeconds, labelPairs...)
+	}
+	usage("batch", "What batch pods and units have used.", s.Batch)
+	usage("idle", "The room that there has been for batch, used or not.", s.Idle)
+	for name, part := range s.Namespaces {
+		usage("namespace", "What one namespace's batch pods have used.", part, "namespace", name)
+	}
+	for _, held := range s.HeldBack {
+		out.total("held_back_seconds_total", "Time in which ebbd held some workload back.", held.Time.Seconds(),
+			"resource", string(held.Resource), "cause", string(held.Cause))
+	}
+}
+
+func (out output) ends(e control.Evictions) {
+	out.counter("evictions_total", "Eviction requests.", e.Accepted, "result", "accepted")
+	out.counter("evictions_total", "Eviction requests.", e.Refused, "result", "refused")
+	counts := map[string]uint64{"memory": e.ForMemory, "starvation": e.ForStarvation, "drain": e.ForDrain, "bound": e.KilledAtBound, "limit": e.KilledAtLimit}
+	for cause, count := range counts {
+		out.counter("ends_total", "Evictions, stops of units, and the kernel's kills at a memory bound or limit of ebbd's.", count, "cause", cause)
+	}
+}
+
 func (out output) counts(s control.Status) {
-	out.counter("evictions_total", "Eviction requests.", s.Evictions.Accepted, "result", "accepted")
-	out.counter("evictions_total", "Eviction requests.", s.Evictions.Refused, "result", "refused")
-	const killsHelp = "Times that the kernel killed in a batch pod at a memory bound or limit of ebbd's."
-	out.counter("oom_kills_total", killsHelp, s.Evictions.KilledAtBound, "cause", "bound")
-	out.counter("oom_kills_total", killsHelp, s.Evictions.KilledAtLimit, "cause", "limit")
 	out.counter("cgroup_writes_total", "Writes to cgroup files.", s.Counters.Writes)
 	out.counter("cgroup_repairs_total", "Writes that undid another writer's change.", s.Counters.Repairs)
 	out.counter("cgroup_errors_total", "Failed attempts to write a cgroup file.", s.Counters.Errors)
@@ -174,12 +197,12 @@ func (out output) gauge(name, help string, value float64, labelPairs ...string) 
 	out <- prometheus.MustNewConstMetric(describe(name, help, labelPairs), prometheus.GaugeValue, value)
 }
 
-func (out output) counter(name, help string, value uint64, labelPairs ...string) {
-	out <- prometheus.MustNewConstMetric(describe(name, help, labelPairs), prometheus.CounterValue, float64(value))
+func (out output) total(name, help string, value float64, labelPairs ...string) {
+	out <- prometheus.MustNewConstMetric(describe(name, help, labelPairs), prometheus.CounterValue, value)
 }
 
-func (out output) seconds(name, help string, total time.Duration, labelPairs ...string) {
-	out <- prometheus.MustNewConstMetric(describe(name, help, labelPairs), prometheus.CounterValue, total.Seconds())
+func (out output) counter(name, help string, count uint64, labelPairs ...string) {
+	out.total(name, help, float64(count), labelPairs...)
 }
 
 func (out output) histogram(name, help string, waits runqueue.Histogram) {

@@ -60,7 +60,7 @@ func TestTheStatusIsServed(t *testing.T) {
 		`ebbd_service_wait_seconds_bucket{le="0.000128"} 3`,
 		`ebbd_service_wait_seconds_count 7`,
 		`ebbd_capacity_cpu_cores{figure="idle"} 2`,
-		`ebbd_oom_kills_total{cause="bound"} 2`,
+		`ebbd_ends_total{cause="bound"} 2`,
 	} {
 		assert.Contains(t, text, "\n"+line+"\n")
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ebbd/ebbd/cgroupfs"
+	"github.com/ebbd/ebbd/daemon/workload"
 	"github.com/ebbd/ebbd/policy"
 	"github.com/ebbd/ebbd/topology"
 )
@@ -15,6 +16,8 @@ type cpuReader struct {
 
 	node, pods, bestEffort, exclusive counter
 	exclusiveCPUs                     topology.CPUSet // those that the exclusive counter has been reading
+
+	onUse func(*workload.Workload, time.Duration)
 
 	// apart are the workloads that their root's total says the wrong thing of: critical ones under BestEffort, and
 	// batch outside it.
@@ -126,6 +129,7 @@ func (c *cpuReader) read(each *subject, now, within time.Duration) time.Duration
 	if grown > 0 && each.Kind.Suppressed() {
 		each.usedAt = now
 		c.active[each] = struct{}{}
+		c.onUse(each.Workload, grown)
 	}
 	return grown
 }

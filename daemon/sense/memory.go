@@ -91,8 +91,13 @@ func (s *Sensor) readMemory(now time.Duration, request Request) error {
 		if stirred || rootMoved || !each.measured || each.Tier != policy.BestEffort {
 			s.readHolding(each, stirred)
 		}
-		reading.Batch = append(reading.Batch, policy.Holding{UID: each.UID, Limit: each.MemoryLimit, Use: each.memory, OnHost: each.Tier == policy.Host})
-		reading.Stalled = reading.Stalled || each.stalled
+		reading.Batch = append(reading.Batch, policy.Holding{
+			UID:     each.UID,
+			Limit:   each.MemoryLimit,
+			Use:     each.memory,
+			OnHost:  each.Tier == policy.Host,
+			Stalled: each.stalled,
+		})
 		each.stalled = false
 	}
 

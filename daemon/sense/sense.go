@@ -47,6 +47,8 @@ type Options struct {
 
 	// OnKill is called when the kernel has killed in a batch workload, at the pod's own limit or else a container's.
 	OnKill func(w *workload.Workload, atPod bool)
+	// OnUse is called with the CPU time that a suppressed workload has used since the last such call.
+	OnUse func(*workload.Workload, time.Duration)
 }
 
 // NewSensor does no I/O.
@@ -64,6 +66,7 @@ func NewSensor(options Options) *Sensor {
 		cpu: cpuReader{
 			podsRoot:       tree.Meter(layout.Pods()),
 			bestEffortRoot: tree.Meter(layout.BestEffort()),
+			onUse:          options.OnUse,
 			apart:          subjects{},
 			active:         subjects{},
 		},

@@ -1,5 +1,6 @@
 // Package state keeps what must hold after a restart, even with the API server away or a bad configuration: the
-// operator's orders, the last good NodeSLO and settings, what was seen of koordlet, and the recent peaks of demand.
+// operator's orders, the last good NodeSLO and settings, what was seen of koordlet, and the recent decisions and
+// peaks of demand.
 package state
 
 import (
@@ -30,7 +31,7 @@ type saved struct {
 
 // Store holds the state. Its methods belong to the loop.
 type Store struct {
-	stateFile, settingsFile, peaksFile, koordletFile *file
+	stateFile, settingsFile, peaksFile, koordletFile, decisionsFile *file
 
 	orders  control.Orders
 	overlay config.Overlay
@@ -43,6 +44,7 @@ func Open(l *loop.Loop, board *health.Board, stateDir, runDir string) *Store {
 	in := func(dir, name string) *file { return &file{loop: l, board: board, path: filepath.Join(dir, name)} }
 	s := &Store{stateFile: in(stateDir, fileName), settingsFile: in(stateDir, settingsName), peaksFile: in(runDir, peaksName)}
 	s.stateFile.report(s.load())
+	s.decisionsFile = in(stateDir, decisionsName)
 	s.koordletFile = in(stateDir, koordletName)
 	s.koordletFile.report(s.loadKoordlet())
 	return s

@@ -51,17 +51,6 @@ func (s *Scene) diskReasons() (reasons policy.Reasons) {
 	return reasons
 }
 
-// whetherDisksHurt is for a service.
-func (s *Scene) whetherDisksHurt(pod *Pod) (found policy.Reasons) {
-	if waits := pod.Disk.Waits; waits.Requests > 0 {
-		found.Addf("It has waited for %d disk requests, %v on average. The waits beyond %v come to %v, whoever caused them.",
-			waits.Requests, (waits.Waited / time.Duration(waits.Requests)).Round(10*time.Microsecond),
-			time.Duration(s.Config.Disk.ToleratedWait), waits.Late.Round(time.Millisecond))
-		found = append(found, s.diskReasons()...)
-	}
-	return found
-}
-
 // whyDisksSlow is for a suppressed pod.
 func (s *Scene) whyDisksSlow(pod *Pod) (found policy.Reasons) {
 	if bytes := pod.Disk.Bytes; bytes != [2]policy.Bytes{} {

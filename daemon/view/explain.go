@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ebbd/ebbd/cgroupfs"
@@ -34,39 +33,66 @@ func (s *Scene) ExplainNode(pods []Pod) control.Explanation {
 	return e
 }
 
-// ExplainPod answers for a name, given the pods that go by it.
-func (s *Scene) ExplainPod(name string, pods []Pod) (control.Explanation, error) {
-	switch len(pods) {
-	case 0:
-		return s.explainGone(name)
-	case 1:
-		return s.explainRunning(&pods[0]), nil
+// ExplainUnknown is for a name that nothing here goes by. A pod that no node has taken yet is the likeliest.
+func (s *Scene) ExplainUnknown(name string) error {
+	unknown := fmt.Errorf("no pod or batch unit %q is on this node; `ebbd pods` lists those that are", name)
+	if !s.ExpectsPods {
+		return unknown
 	}
-	var names []string
-	for _, pod := range pods {
-		names = append(names, pod.Name()+" ("+pod.UID+")")
+	var room string
+	switch capacity := s.Capacity; {
+	case capacity.Advertised != nil:
+		room = fmt.Sprintf("This node offers batch %v, of which pods have claimed %v", capacity.Advertised, capacity.Claimed)
+	case capacity.Closed != "":
+		room = "This node offers no room for batch: " + capacity.Closed
+	case capacity.Advertising:
+		room = "This node offers no room for batch until it has been measured"
+	default:
+		room = "ebbd offers no room for batch on this node: report.batch_capacity is off"
 	}
-	slices.Sort(names)
-	return control.Explanation{}, fmt.Errorf("%q could be %s", name, strings.Join(names, " or "))
+	return fmt.Errorf("%w.\nIf it is Pending, the scheduler has not put it here, and `kubectl describe pod` says why.\n%s", unknown, room)
 }
 
-func (s *Scene) explainGone(name string) (control.Explanation, error) {
-	decisions := s.Decisions.about(func(pod string) bool { return pod == name || strings.HasSuffix(pod, "/"+name) })
-	if len(decisions) == 0 {
-		return control.Explanation{}, fmt.Errorf("no pod or batch unit %q runs on this node; `ebbd pods` lists those that do", name)
-	}
-	return control.Explanation{Findings: policy.Reasons{"It no longer runs on this node."}, Decisions: decisions}, nil
+// ExplainGone is for one that only the decisions know.
+func (s *Scene) ExplainGone(name string) control.Explanation {
+	return control.Explanation{Findings: policy.Reasons{name + " no longer runs on this node."}, Decisions: s.Decisions.about(name)}
 }
 
-func (s *Scene) explainRunning(pod *Pod) control.Explanation {
+// ExplainListed is for a pod that is this node's, and has no cgroup.
+func (s *Scene) ExplainListed(spec *policy.Pod) control.Explanation {
+	e := control.Explanation{Decisions: s.Decisions.about(spec.FullName())}
+	if spec.Finished || spec.Terminating {
+		e.Findings.Addf("%s has ended.", spec.FullName())
+	} else {
+		e.Findings.Addf("%s has been given to this node, but kubelet has made no cgroup for it yet. `kubectl describe pod` says why.", spec.FullName())
+		e.Findings = append(e.Findings, whyNotStarted(spec)...)
+	}
+	// Without a cgroup, only the spec can say which class kubelet will give it.
+	tier := policy.Burstable
+	if spec.NativeRequest() == spec.Overhead {
+		tier = policy.BestEffort
+	}
+	e.Hints = policy.Hints(spec, tier)
+	return e
+}
+
+func whyNotStarted(spec *policy.Pod) (found policy.Reasons) {
+	switch {
+	case spec.Waiting != "":
+		found.Addf("By the pod list, its %s. That is kubelet's word: ebbd keeps no container from starting.", spec.Waiting)
+	case !spec.Running && !spec.Finished:
+		found.Addf("By the pod list it is still Pending. ebbd keeps no container from starting.")
+	}
+	return found
+}
+
+// ExplainRunning is for a pod with a cgroup, given all such pods.
+func (s *Scene) ExplainRunning(pod *Pod, all []Pod) control.Explanation {
 	read := pod.read()
-	e := control.Explanation{
-		Pod:       &read,
-		Reasons:   pod.Reasons,
-		Decisions: s.Decisions.about(func(name string) bool { return name == pod.Name() }),
-	}
+	e := control.Explanation{Pod: &read, Reasons: pod.Reasons, Decisions: s.Decisions.about(pod.Name())}
 	if pod.Spec != nil {
 		e.Hints = policy.Hints(pod.Spec, pod.Tier)
+		e.Findings = whyNotStarted(pod.Spec)
 	}
 	if pod.Failure != nil {
 		e.Findings.Addf("A limit is not in force: %v.", pod.Failure)
@@ -74,13 +100,13 @@ func (s *Scene) explainRunning(pod *Pod) control.Explanation {
 	if pod.Kind.Suppressed() {
 		e.Findings = slices.Concat(e.Findings, s.whySlow(pod), s.whyDisksSlow(pod), s.whyNetworkSlow(pod))
 	} else {
-		e.Findings = append(e.Findings, s.whetherHurt(pod))
-		e.Findings = slices.Concat(e.Findings, s.whetherDisksHurt(pod), s.whetherNetworkHurts())
+		e.Findings = append(e.Findings, s.whetherHurt(pod, all)...)
 	}
 
 	e.Findings = append(e.Findings, throttling("The pod", pod.Dir)...)
 	for _, c := range pod.Containers {
-		if c.Name != host.Sandbox {
+		// Kubelet names each container that it has started, so what is left without a name is the sandbox.
+		if c.Name != host.Sandbox && c.Name != "" {
 			e.Containers = append(e.Containers, control.Container{Name: c.Name, ID: c.ID, Wanted: c.Want, Actual: c.Dir.Limits()})
 			e.Findings = append(e.Findings, throttling("Container "+c.Name, c.Dir)...)
 		}
@@ -88,19 +114,13 @@ func (s *Scene) explainRunning(pod *Pod) control.Explanation {
 	return e
 }
 
-// whetherHurt answers "is batch hurting it?".
-func (s *Scene) whetherHurt(pod *Pod) string {
-	if s.Wait.Source != sense.FromBPF {
-		return "Its waits behind batch are not measured, because BPF is off."
-	}
-	return fmt.Sprintf("It has waited %v in all for a CPU that batch held, over the %v that ebbd has watched it. That includes waits behind other services while batch held a CPU that it could have used.",
-		pod.Waited.Round(time.Millisecond), pod.Age.Round(time.Second))
-}
-
 // whySlow answers "why is my job slow?".
 func (s *Scene) whySlow(pod *Pod) (found policy.Reasons) {
 	cpu := &s.Plan.CPU
 	restriction := pod.Restriction(&s.Plan)
+	if len(pod.HeldBack) > 0 {
+		found.Addf("It is being held back (%s).", policy.DescribeRestraints(pod.HeldBack))
+	}
 	found.Addf("It uses %v. All of batch uses %v of a budget of %v, which is bound by %s.", pod.UsedCPU, cpu.Use.Batch, cpu.Budget, cpu.Bound)
 	if cpu.Bound == policy.BoundNothing {
 		found.Addf("Services and the host use %v, and come first.", cpu.Use.Services+cpu.Use.Host)
@@ -118,7 +138,7 @@ func (s *Scene) whySlow(pod *Pod) (found policy.Reasons) {
 	if restriction.Bound.Hard != policy.Unlimited {
 		found.Addf("Its memory is bounded at %v: what it holds, and all that the node can spare.", restriction.Bound.Hard)
 	}
-	if pod.Kind == policy.KindBatch && (s.Snapshot.Memory.Stalled || s.Plan.Memory.Release > 0) {
+	if pod.Kind == policy.KindBatch && (s.Plan.Memory.Headroom < s.Plan.Memory.Reserve || policy.Restrains(pod.HeldBack, policy.ResourceMemory)) {
 		found = append(found, s.Plan.Memory.Reasons...)
 	}
 	if s.Wait.Source == sense.FromBPF {

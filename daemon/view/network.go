@@ -1,8 +1,6 @@
 package view
 
 import (
-	"cmp"
-
 	"github.com/ebbd/ebbd/daemon/control"
 	"github.com/ebbd/ebbd/policy"
 )
@@ -29,19 +27,6 @@ func (s *Scene) direction(direction int) control.Direction {
 		BatchBytes:     s.Link.Batch.Bytes[direction],
 		DroppedPackets: s.Link.Batch.DroppedPackets[direction],
 	}
-}
-
-// whetherNetworkHurts is for a service.
-func (s *Scene) whetherNetworkHurts() (found policy.Reasons) {
-	in, out := s.direction(policy.Inbound), s.direction(policy.Outbound)
-	if in.Batch+out.Batch < policy.Mbit {
-		return nil
-	}
-	found.Addf("It shares the node's link with batch, which receives %v and sends %v.", in.Batch, out.Batch)
-	if in.Bound == policy.BoundNothing {
-		found.Addf("That is %s.", cmp.Or(s.Link.Lacks, "only measured"))
-	}
-	return append(found, s.Plan.Network.Reasons()...)
 }
 
 // whyNetworkSlow is for a suppressed pod.

@@ -18,7 +18,9 @@ type Pod struct {
 	Wanted         policy.Limits
 	UsedCPU        policy.Millicores
 	Waited, Caused time.Duration
-	Failure        error // why a limit is not in force, if so
+	HeldBack       []policy.Restraint // those that it presses against
+	Restraints     []policy.Restraint // and the others too
+	Failure        error              // why a limit is not in force, if so
 
 	// Only for the pod that is being explained.
 	Age        time.Duration
@@ -43,20 +45,22 @@ func ListPods(pods []Pod) []control.Pod {
 func (p *Pod) read() control.Pod {
 	memory, _ := p.Dir.Memory() // the pod may have gone
 	pod := control.Pod{
-		UID:    p.UID,
-		Kind:   p.Kind,
-		Tier:   p.Tier,
-		Cgroup: p.Dir.String(),
-		Wanted: p.Wanted,
-		Actual: p.Dir.Limits(),
-		Used:   policy.Amounts{CPU: p.UsedCPU, Memory: memory.Held()},
-		Waited: p.Waited,
-		Caused: p.Caused,
+		UID:        p.UID,
+		Kind:       p.Kind,
+		Tier:       p.Tier,
+		Cgroup:     p.Dir.String(),
+		Wanted:     p.Wanted,
+		Actual:     p.Dir.Limits(),
+		Used:       policy.Amounts{CPU: p.UsedCPU, Memory: memory.Held()},
+		Restraints: p.Restraints,
+		Waited:     p.Waited,
+		Caused:     p.Caused,
 	}
 	if p.Spec != nil {
 		pod.Namespace = p.Spec.Namespace
 		pod.Name = p.Spec.Name
 		pod.Fault = p.Spec.Fault
+		pod.Asked = new(p.Spec.Asked())
 	}
 	if p.Failure != nil {
 		pod.Fault = p.Failure.Error()

@@ -26,6 +26,7 @@ type Scene struct {
 	ExpectsPods     bool
 	Evicting        bool
 	Evictions       control.Evictions
+	Savings         control.Savings
 	Capacity        control.Capacity
 	CapacityReasons policy.Reasons
 	History         []sense.Second

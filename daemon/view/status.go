@@ -41,6 +41,7 @@ func (s *Scene) Status() control.Status {
 		Capacity:  s.Capacity,
 		Counters:  s.Counters,
 		Evictions: s.Evictions,
+		Savings:   s.Savings,
 	}
 	status.Wait.Tolerated = time.Duration(s.Config.CPU.ToleratedWait)
 	for _, second := range s.History {

@@ -44,6 +44,9 @@ func (l *List) Update(update kube.PodUpdate) {
 	}
 }
 
+// Pods returns the listed pods by UID. The caller must not change the map.
+func (l *List) Pods() map[string]*policy.Pod { return l.pods }
+
 // Claims adds up the listed pods.
 func (l *List) Claims() (claims policy.Claims) {
 	for _, pod := range l.pods {

@@ -63,8 +63,9 @@ func (t *Table) inputOf(w *Workload) policy.PodInput {
 		Pools:    t.settings.Pools,
 		Burst:    t.settings.Burst,
 
-		Kubelet:       t.settings.Kubelet,
-		ExclusiveCPUs: t.tree.HasExclusiveCPUs(w.UID),
+		InSystemNamespace: w.inSystemNamespace,
+		Kubelet:           t.settings.Kubelet,
+		ExclusiveCPUs:     t.tree.HasExclusiveCPUs(w.UID),
 	}
 }
 

@@ -23,6 +23,8 @@ type Workload struct {
 	// Spared says that it may yet turn out to be critical, and is not to be restricted until that is clear.
 	Spared bool
 
+	inSystemNamespace bool // looked up only if no list has it in time
+
 	victim    bool
 	startedAt time.Duration // when its newest cgroup appeared; zero if that was before ebbd's time
 	resizedAt time.Duration // when kubelet last changed its limits unannounced; zero if it never has
@@ -35,11 +37,6 @@ func (w *Workload) Name() string {
 		return w.UID
 	}
 	return w.Spec.FullName()
-}
-
-// GoesBy reports whether the text is its namespace/name, its name or its UID.
-func (w *Workload) GoesBy(name string) bool {
-	return name == w.UID || (w.Spec != nil && (name == w.Spec.Name || name == w.Spec.FullName()))
 }
 
 // Leaving reports whether it has been told to end.

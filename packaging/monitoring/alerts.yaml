@@ -43,6 +43,22 @@ groups:
         annotations:
           summary: Batch on {{ $labels.instance }} has been at its floor for half an hour.
           runbook: /usr/share/doc/ebbd/docs/troubleshooting.md#a-job-is-slow
+      - alert: EbbdBatchStarved
+        # Evictions can end it for a moment.
+        expr: avg_over_time(ebbd_batch_starved[15m]) > 0.5
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Batch pods on {{ $labels.instance }} get a small part of the CPU that they request.
+          runbook: /usr/share/doc/ebbd/docs/troubleshooting.md#a-job-is-slow
+      - alert: EbbdOffersNothing
+        # A node whose room batch has claimed offers nothing either, and is doing its job.
+        expr: ebbd_advertising == 1 and ebbd_enforcing == 1 unless on (instance) ebbd_capacity_cpu_cores{figure=~"advertised|claimed"} > 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} has neither offered room for batch nor run any for six hours.'
+          runbook: /usr/share/doc/ebbd/docs/troubleshooting.md#a-batch-pod-stays-pending
       - alert: EbbdDiskAtFloor
         expr: ebbd_disk_cap_bytes_per_second <= 4 * 2^20 and on (instance) (ebbd_hold == 0 and ebbd_enforcing == 1)
         for: 30m

@@ -1,4 +1,5 @@
-# For Prometheus. On each node set metrics.address = ":9731". The endpoint has no authentication, and shows no pod names.
+# For Prometheus. On each node set metrics.address = ":9731". The endpoint has no authentication.
+# It shows the names of batch's namespaces, and of no pod.
 scrape_configs:
   - job_name: ebbd
     kubernetes_sd_configs:

@@ -27,6 +27,8 @@ tests:
       - {series: 'ebbd_drain{instance="short"}', values: 0x70}
       - {series: 'ebbd_evictions_total{instance="drained", result="accepted"}', values: 0+1x70}
       - {series: 'ebbd_drain{instance="drained"}', values: 1x70}
+      - {series: 'ebbd_batch_starved{instance="starved"}', values: 1x20 0x1 1x48}
+      - {series: 'ebbd_batch_starved{instance="well"}', values: 0x60 1x4 0x5}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 65m
@@ -37,6 +39,31 @@ tests:
           - {labels: '{alertname="EbbdNodeMetricStale", instance="stale"}', value: 1}
           - {labels: '{alertname="EbbdWarning", instance="old"}', value: 1}
           - {labels: '{alertname="EbbdBatchAtFloor", instance="full"}', value: 1}
+          - {labels: '{alertname="EbbdBatchStarved", instance="starved"}', value: 1}
           - {labels: '{alertname="EbbdDiskAtFloor", instance="full"}', value: 1}
           - {labels: '{alertname="EbbdDiskSlow", instance="slow"}', value: 1}
           - {labels: '{alertname="EbbdEvicting", instance="short"}', value: 1}
+  - interval: 1m
+    input_series:
+      - {series: 'ebbd_advertising{instance="closed"}', values: 1x400}
+      - {series: 'ebbd_enforcing{instance="closed"}', values: 1x400}
+      - {series: 'ebbd_capacity_cpu_cores{instance="closed", figure="claimed"}', values: 0x400}
+      - {series: 'ebbd_capacity_cpu_cores{instance="closed", figure="idle"}', values: 2x400}
+      - {series: 'ebbd_advertising{instance="open"}', values: 1x400}
+      - {series: 'ebbd_enforcing{instance="open"}', values: 1x400}
+      - {series: 'ebbd_capacity_cpu_cores{instance="open", figure="claimed"}', values: 0x400}
+      - {series: 'ebbd_capacity_cpu_cores{instance="open", figure="advertised"}', values: 2x400}
+      - {series: 'ebbd_advertising{instance="claimed"}', values: 1x400}
+      - {series: 'ebbd_enforcing{instance="claimed"}', values: 1x400}
+      - {series: 'ebbd_capacity_cpu_cores{instance="claimed", figure="claimed"}', values: 2x400}
+      - {series: 'ebbd_advertising{instance="observing"}', values: 1x400}
+      - {series: 'ebbd_enforcing{instance="observing"}', values: 0x400}
+      - {series: 'ebbd_capacity_cpu_cores{instance="observing", figure="claimed"}', values: 0x400}
+      - {series: 'ebbd_advertising{instance="not-asked"}', values: 0x400}
+      - {series: 'ebbd_enforcing{instance="not-asked"}', values: 1x400}
+      - {series: 'ebbd_capacity_cpu_cores{instance="not-asked", figure="claimed"}', values: 0x400}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 370m
+        exp_samples:
+          - {labels: '{alertname="EbbdOffersNothing", instance="closed"}', value: 1}

@@ -29,7 +29,8 @@ func BenchmarkBeside110Pods(b *testing.B) {
 		time.Sleep(2 * time.Second)
 		assert.Len(c, get[struct{ Items []struct{} }](c, podsPath+"?fieldSelector=status.phase=Running").Items, 110)
 	})
-	everything := standIn + advertise + "report.topology = true\nreport.condition = true\nmetrics.address = '127.0.0.1:9731'"
+	testLink.build(b)
+	everything := standIn + advertise + testLink.settings() + withMetrics + "report.topology = true\nreport.condition = true"
 	for _, a := range chosen(b,
 		agent{name: "ebbd, API watch", toml: "kubernetes.pod_source = 'api'"}, agent{name: "ebbd, /pods", toml: "kubernetes.pod_source = 'kubelet'"},
 		agent{name: "koordlet", koordletMode: "cpuset"}, agent{name: "ebbd, everything on", toml: everything},
@@ -39,6 +40,9 @@ func BenchmarkBeside110Pods(b *testing.B) {
 			applySLO(b, "{enable: true}")
 		}
 		unit := a.use(b)
+		if a.toml == everything {
+			runIn(b, hostService(b), "while sleep 15; do curl -s -o /dev/null http://127.0.0.1:9731/metrics; done")
+		}
 		fmt.Printf("%s\n  idle: %s\n", a.name, footprint(b, mainPID(b, unit), time.Minute))
 		if a.toml == everything {
 			timeVerbs(b, "batch-0", func(args ...string) *exec.Cmd { return exec.Command("ebbd", args...) })

@@ -28,7 +28,7 @@ func awaitRestart(t *testing.T, p *pod) {
 
 // killCount is 0 if the metric is not there.
 func killCount(t require.TestingT, cause string) int {
-	pattern := regexp.MustCompile(fmt.Sprintf(`(?m)^ebbd_oom_kills_total\{cause="%s"\} (\d+)$`, cause))
+	pattern := regexp.MustCompile(fmt.Sprintf(`(?m)^ebbd_ends_total\{cause="%s"\} (\d+)$`, cause))
 	match := pattern.FindStringSubmatch(sh(t, "curl -sf http://127.0.0.1:9731/metrics"))
 	if match == nil {
 		return 0

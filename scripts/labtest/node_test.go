@@ -135,7 +135,7 @@ func reload(t testing.TB, toml string) {
 func begin(t testing.TB, toml string) {
 	t.Helper()
 	writeConfig(t, toml)
-	sh(t, "systemctl stop ebbd; rm -f /var/lib/ebbd/state.json /run/ebbd/peaks.json; systemctl start ebbd")
+	sh(t, "systemctl stop ebbd; rm -f /var/lib/ebbd/{state,decisions}.json /run/ebbd/peaks.json; systemctl start ebbd")
 	started := time.Now()
 	t.Cleanup(func() {
 		if t.Failed() {

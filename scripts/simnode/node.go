@@ -158,6 +158,11 @@ func (n *Node) Kubeconfig() string { return n.dir + "/kubelet/kubeconfig" }
 // Sysfs is a directory for topology.Read: one socket, and one thread for each core.
 func (n *Node) Sysfs() string { return n.dir + "/sys" }
 
+// MakePodLogs makes kubelet's log directory for a pod, as if it were in the namespace.
+func (n *Node) MakePodLogs(namespace string, p *Pod) {
+	n.check(os.MkdirAll(fmt.Sprintf("%s/log/pods/%s_%s_%s", n.dir, namespace, p.Name(), p.UID()), 0o700))
+}
+
 func (n *Node) linksDir() string { return n.dir + "/log/containers" }
 
 func (n *Node) writeHostFiles() {

@@ -22,6 +22,7 @@ type PodSpec struct {
 	Labels, Annotations map[string]string
 	Priority            int32
 	DaemonSet           bool
+	Refused             bool          // it has an object, but kubelet never starts it
 	Unlisted            bool          // it has cgroups, but no object and no log link
 	StepPause           time.Duration // AddPod sleeps this long between kubelet's steps
 }
@@ -54,7 +55,7 @@ func (n *Node) AddPod(spec PodSpec) *Pod {
 			time.Sleep(spec.StepPause)
 		}
 		n.lock()
-		if !p.gone {
+		if !p.gone && (i == 0 || !spec.Refused) {
 			step()
 		}
 		n.unlock()

@@ -12,19 +12,45 @@ import (
 )
 
 func (f *flags) pods() *cobra.Command {
-	command := reading(f, "pods", "List the pods and batch units, with their limits and use", func(*cobra.Command, []string) ([]control.Pod, error) {
+	command := reading(f, "pods", "List the pods and batch units: what they asked for, may use and use", func(*cobra.Command, []string) ([]control.Pod, error) {
 		return control.Ask[[]control.Pod](f.runDir, control.Request{Verb: "pods"})
 	}, printPods)
-	command.Long = `List the pods and batch units, with the limits that their cgroups hold and what they use.
-"A -> B" means that the file holds A where the plan wants B.`
+	command.Long = `List the pods and batch units. For CPU and for memory, show what each asked for, what it may
+use now and what it uses. WHY gives the cause if ebbd allows it less than it asked for.
+"500m..2000m" is a request and a higher limit, and "500m.." a request with no limit.
+"A -> B" means that the cgroup holds A where the plan wants B.`
 	return command
 }
 
 func printPods(p *printer, pods []control.Pod) {
-	p.row("POD", "KIND", "WEIGHT", "CPU LIMIT", "MEMORY LIMIT", "CPU", "MEMORY")
+	p.row("POD", "KIND", "CPU ASKED", "MAY USE", "USES", "MEMORY ASKED", "MAY USE", "USES", "WHY")
 	for _, pod := range pods {
-		weight, cpu, memory := limitCells(pod.Actual, pod.Wanted)
-		p.row(podName(pod), pod.Kind, weight, cpu, memory, pod.Used.CPU, pod.Used.Memory, pod.Fault)
+		askedCPU, askedMemory := "?", "?"
+		if asked := pod.Asked; asked != nil {
+			askedCPU = askedCell(asked.Request.CPU, asked.Limit.CPU)
+			askedMemory = askedCell(asked.Request.Memory, asked.Limit.Memory)
+		}
+		_, cpu, memory := limitCells(pod.Actual, pod.Wanted)
+		if confined := policy.MillicoresOf(pod.Wanted.CPUs); confined > 0 && confined.Quota() < cmp.Or(pod.Wanted.Quota, pod.Actual.Quota) {
+			cpu = confined.String()
+		}
+		why := cmp.Or(pod.Fault, policy.DescribeRestraints(pod.Restraints))
+		p.row(podName(pod), pod.Kind, askedCPU, cpu, pod.Used.CPU, askedMemory, memory, pod.Used.Memory, why)
+	}
+}
+
+func askedCell[T ~int64](request, limit T) string {
+	switch {
+	case request == limit:
+		return fmt.Sprint(request)
+	case request == 0 && limit == policy.Unlimited:
+		return "-"
+	case limit == policy.Unlimited:
+		return fmt.Sprint(request, "..")
+	case request == 0:
+		return fmt.Sprint("..", limit)
+	default:
+		return fmt.Sprint(request, "..", limit)
 	}
 }
 
@@ -57,7 +83,8 @@ func (f *flags) explain() *cobra.Command {
 	}, printExplanation)
 	command.Long = `Show the inputs and arithmetic behind the node's plan and the recent decisions.
 Given a unit's name, or a pod as NAMESPACE/NAME, NAME or UID, say what slows it down, whether
-batch hurts it, or why it was ended, and point out likely mistakes in its spec.`
+batch hurts it, or why it was ended, and point out likely mistakes in its spec.
+The start of a name is enough if only one begins so.`
 	command.Args = cobra.MaximumNArgs(1)
 	command.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		if len(args) == 0 {
@@ -73,12 +100,12 @@ batch hurts it, or why it was ended, and point out likely mistakes in its spec.`
 
 func printExplanation(p *printer, e control.Explanation) {
 	if pod := e.Pod; pod != nil {
-		p.row(podName(*pod), "WEIGHT", "CPU LIMIT", "MEMORY LIMIT")
+		p.row(podName(*pod), "WEIGHT", "CPU IT MAY USE", "MEMORY IT MAY USE")
 		weight, cpu, memory := limitCells(pod.Actual, pod.Wanted)
 		p.row("  pod", weight, cpu, memory)
 		for _, c := range e.Containers {
 			weight, cpu, memory := limitCells(c.Actual, c.Wanted)
-			p.row(fmt.Sprintf("  container %.40s", cmp.Or(c.Name, c.ID)), weight, cpu, memory)
+			p.row(fmt.Sprintf("  container %.40s", c.Name), weight, cpu, memory)
 		}
 	}
 	p.section("Why", e.Reasons)
@@ -90,7 +117,10 @@ func printExplanation(p *printer, e control.Explanation) {
 		if decision.Pod != "" {
 			text = decision.Pod + ": " + text
 		}
-		decisions = append(decisions, decision.At.Local().Format(time.TimeOnly)+" "+text)
+		if decision.Repeats > 0 {
+			text += fmt.Sprintf(" (%d times)", decision.Repeats+1)
+		}
+		decisions = append(decisions, decision.At.Local().Format(time.Stamp)+" "+text)
 	}
 	p.section("Recent decisions", decisions)
 }

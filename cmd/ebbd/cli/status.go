@@ -74,6 +74,9 @@ func printStatus(p *printer, s control.Status) {
 	cpu := s.CPU
 	p.fieldf("CPU", "services %v, host %v, batch %v, of %v", cpu.Use.Services, cpu.Use.Host, cpu.Use.Batch, cpu.Node)
 	p.fieldf("Batch", "%s %v, bound by %s (%s: cap %v, CPUs %v)", gets, cpu.Budget, cpu.Bound, cpu.Suppress, cpu.Cap, cpu.CPUs)
+	if cpu.Bound != policy.BoundNothing {
+		p.row("", "because "+cpu.Bound.Meaning())
+	}
 	printCores(p, cpu.Machine, func(id int) string {
 		switch {
 		case cpu.Machine.Isolated.Has(id):
@@ -108,6 +111,7 @@ func printStatus(p *printer, s control.Status) {
 	if s.Kubernetes {
 		p.row("Capacity", describeCapacity(s.Capacity))
 	}
+	p.fieldf("Savings", "batch has used %s; there was room for %s", describeUsage(s.Savings.Batch), describeUsage(s.Savings.Idle))
 	printHistory(p, s)
 
 	for _, problem := range s.Problems {
@@ -116,6 +120,11 @@ func printStatus(p *printer, s control.Status) {
 		p.row("  " + problem.Detail)
 		p.row("  Fix: " + problem.Remedy)
 	}
+}
+
+func describeUsage(usage control.Usage) string {
+	hour := time.Hour.Seconds()
+	return fmt.Sprintf("%.2f core-hours and %.2f GiB-hours", usage.CPUSeconds/hour, usage.MemoryByteSeconds/hour/float64(policy.GiB))
 }
 
 func describeSource(source string) string {
