@@ -7,8 +7,8 @@ priority: optional
 maintainer: The ebbd maintainers
 description: |-
   Batch co-location for Kubernetes nodes and systemd hosts
-  Lets batch work use the CPU, memory and disks that services leave idle, and
-  takes them back when the services need them.
+  Lets batch work use the CPU, memory, disks and network that services leave
+  idle, and takes them back when the services need them.
 contents:
   - {src: "bin/${ARCH}/ebbd", dst: /usr/bin/ebbd, expand: true}
   - {src: packaging/ebbd.service, dst: /usr/lib/systemd/system/ebbd.service}

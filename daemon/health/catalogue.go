@@ -136,8 +136,8 @@ var Catalogue = []Kind{
 	{
 		Code:     EvictionBlocked,
 		Severity: Warning,
-		Title:    "a batch pod could not be evicted",
-		Remedy:   "Loosen its PodDisruptionBudget, or restore access to the API server.",
+		Title:    "a batch pod or unit could not be ended",
+		Remedy:   "Loosen a pod's PodDisruptionBudget, or restore access to the API server. A unit stays while another has BindsTo= on it.",
 	},
 	{
 		Code:     EvictionStuck,

@@ -62,8 +62,8 @@ func NewCommand(version string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ebbd",
 		Short: "Let batch work use what services leave idle",
-		Long: `ebbd lets batch work use the CPU, memory and disks that services leave idle, on a
-Kubernetes node or any systemd host, and takes them back when services need them.
+		Long: `ebbd lets batch work use the CPU, memory, disks and network that services leave idle,
+on a Kubernetes node or any systemd host, and takes them back when services need them.
 
 Exit codes: 0 success, 1 failure, 2 misuse, 3 status or doctor found an error.`,
 		SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
