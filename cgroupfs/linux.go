@@ -1,8 +1,9 @@
 package cgroupfs
 
 import (
+	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -16,15 +17,27 @@ type Linux struct{}
 // Mounts implements Kernel.
 func (Linux) Mounts() (Mounts, error) { return FindMounts() }
 
-// Read implements Kernel.
+// Read implements Kernel. It does without os.File, which would hand the file to Go's poller and so wake another thread.
 func (Linux) Read(dir, file string) (string, error) {
-	opened, err := cgroups.OpenFile(dir, file, os.O_RDONLY)
+	path := dir + "/" + file
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOFOLLOW, 0)
 	if err != nil {
-		return "", err
+		return "", &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	defer opened.Close()
-	text, err := io.ReadAll(opened)
-	return strings.TrimSpace(string(text)), err
+	defer unix.Close(fd)
+	var text strings.Builder
+	var buffer [4096]byte
+	for {
+		switch size, err := unix.Read(fd, buffer[:]); {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return "", &fs.PathError{Op: "read", Path: path, Err: err}
+		case size == 0:
+			return strings.TrimSpace(text.String()), nil
+		default:
+			text.Write(buffer[:size])
+		}
+	}
 }
 
 // Write implements Kernel.
@@ -47,14 +60,17 @@ func (Linux) Open(dir, file string) (Gauge, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fileGauge{opened}, nil
+	return fileGauge{file: opened, fd: int(opened.Fd())}, nil
 }
 
-type fileGauge struct{ file *os.File }
+type fileGauge struct {
+	file *os.File
+	fd   int // each call of Fd is a system call
+}
 
 func (g fileGauge) FirstLine() (string, error) {
 	var buffer [48]byte
-	size, err := unix.Pread(int(g.file.Fd()), buffer[:], 0)
+	size, err := unix.Pread(g.fd, buffer[:], 0)
 	if err != nil {
 		return "", fmt.Errorf("read %s: %w", g.file.Name(), err)
 	}

@@ -17,7 +17,10 @@ func (m *managing) stepNetwork() {
 	if d.loop.Now()-m.network.ReadAt() < networkTick/2 {
 		return
 	}
-	reading := m.network.Read(d.state.Orders().Hold)
+	reading, fresh := m.network.Read(d.state.Orders().Hold, m.plan.Network.Busy())
+	if !fresh {
+		return
+	}
 	m.plan.Network = policy.PlanNetwork(m.plan.Network, reading)
 
 	// The limits end with this process, so there is none to lift and no enforcer to keep.

@@ -50,13 +50,13 @@ const quietBatch policy.Millicores = 50
 
 func (m *managing) tickPeriod() time.Duration {
 	alarmed := m.d.config.CPU.Suppress == policy.SuppressAdaptive && m.snapshot.CPU.WaitsExact
-	nothingToAdjust := m.plan.CPU.Bound == policy.BoundNothing || m.plan.CPU.Use.Batch < quietBatch
+	nothingToAdjust := m.plan.CPU.Use.Batch < quietBatch || (alarmed && m.plan.CPU.Bound == policy.BoundNothing)
 	switch {
 	case !m.table.Suppressible():
 		return idleTick
 	case m.plan.Disks.Busy():
 		return busyTick
-	case alarmed && nothingToAdjust && m.plan.Memory.ReadIn >= quietTick:
+	case nothingToAdjust && m.plan.Memory.ReadIn >= quietTick:
 		return quietTick
 	default:
 		return busyTick

@@ -13,7 +13,7 @@ import (
 
 const (
 	busyTick = 100 * time.Millisecond
-	// While batch is unrestricted or uses next to nothing, there is no restriction to adjust. BPF wakes the loop if services wait.
+	// While batch uses next to nothing, or while it is unrestricted and BPF would wake the loop if services waited.
 	quietTick = 250 * time.Millisecond
 	// While there is nothing to hold back.
 	idleTick = time.Second

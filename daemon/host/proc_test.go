@@ -78,7 +78,8 @@ func TestBusyWhereverTheBufferEnds(t *testing.T) {
 	write(t, path, "")
 	file, err := os.Open(path)
 	require.NoError(t, err)
-	clock := &CPUClock{file: file}
+	defer file.Close()
+	clock := &CPUClock{fd: int(file.Fd())}
 
 	var perCPU string
 	for id := range 64 {

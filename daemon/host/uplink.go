@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
+	"github.com/ebbd/ebbd/cgroupfs"
 	"github.com/ebbd/ebbd/policy"
 )
 
@@ -138,23 +138,20 @@ func (n Network) has(device, file string) bool {
 	return err == nil
 }
 
-func (n Network) text(device, file string) string {
-	text, _ := os.ReadFile(n.path(device, file)) // some files cannot be read while the device is down
-	return strings.TrimSpace(string(text))
+// read is as for a cgroup's file, which is of the same kind.
+func (n Network) read(device, file string) (string, error) {
+	return cgroupfs.Linux{}.Read(n.path(device, ""), file)
 }
 
-// number does without os.File, which would hand the file to Go's poller and so wake another thread at each reading.
+func (n Network) text(device, file string) string {
+	text, _ := n.read(device, file) // some files cannot be read while the device is down
+	return text
+}
+
 func (n Network) number(device, file string) (int64, error) {
-	path := n.path(device, file)
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	text, err := n.read(device, file)
 	if err != nil {
-		return 0, fmt.Errorf("open %s: %w", path, err)
+		return 0, err
 	}
-	defer unix.Close(fd)
-	var text [32]byte
-	size, err := unix.Read(fd, text[:])
-	if err != nil {
-		return 0, fmt.Errorf("read %s: %w", path, err)
-	}
-	return strconv.ParseInt(strings.TrimSpace(string(text[:size])), 10, 64)
+	return strconv.ParseInt(text, 10, 64)
 }

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -21,18 +20,21 @@ import (
 // CPUClock reads /proc/stat ten times a second. Keeping the file open, and parsing only the lines that are needed,
 // takes a quarter off the daemon's own CPU use.
 type CPUClock struct {
-	file   *os.File
+	fd     int
 	buffer []byte
 }
 
 // OpenCPUClock opens /proc/stat.
 func OpenCPUClock() (*CPUClock, error) {
-	file, err := os.Open("/proc/stat")
-	return &CPUClock{file: file}, err
+	fd, err := unix.Open("/proc/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("open /proc/stat: %w", err)
+	}
+	return &CPUClock{fd: fd}, nil
 }
 
 // Close closes it.
-func (c *CPUClock) Close() { c.file.Close() }
+func (c *CPUClock) Close() { unix.Close(c.fd) }
 
 const (
 	statLineBytes = 256
@@ -46,7 +48,7 @@ func (c *CPUClock) Busy(some topology.CPUSet) (all, onSome time.Duration, err er
 		size = (id + 2) * statLineBytes
 	}
 	c.buffer = slices.Grow(c.buffer[:0], size)[:size]
-	size, err = unix.Pread(int(c.file.Fd()), c.buffer, 0)
+	size, err = unix.Pread(c.fd, c.buffer, 0)
 	if err != nil {
 		return 0, 0, fmt.Errorf("read /proc/stat: %w", err)
 	}

@@ -37,6 +37,9 @@ type diskReader struct {
 	cappable bool
 	lacks    string
 
+	terms       blockio.Terms
+	rootLookups loop.Periodic
+
 	reading      policy.DisksInput
 	byID         map[uint64]*subject
 	identifiedAt time.Duration // when that was last filled
@@ -126,15 +129,20 @@ func (s *Sensor) readDisks(now time.Duration, request Request) {
 	if !request.Suppressible {
 		return
 	}
-	pods, burstable, bestEffort := s.tree.Layout().DiskRootIDs()
-	terms := blockio.Terms{Pods: pods, Burstable: burstable, BestEffort: bestEffort, Units: bpf.IDs{}, ToleratedWait: d.settings.ToleratedWait}
+	terms := &d.terms
+	// On v1 the roots' I/O cgroups can be made late, or anew.
+	if terms.Pods == 0 || d.rootLookups.Due(now, time.Second) {
+		terms.Pods, terms.Burstable, terms.BestEffort = s.tree.Layout().DiskRootIDs()
+	}
+	terms.ToleratedWait = d.settings.ToleratedWait
+	terms.Units = bpf.IDs{}
 	for each := range s.units {
 		if each.disk.id == 0 {
 			d.identify(each)
 		}
 		terms.Units[each.disk.id] = true
 	}
-	counts, err := d.probe.Take(terms)
+	counts, err := d.probe.Take(*terms)
 	s.board.SetPart(health.ReadFailing, "disks", err)
 	d.reading.Protect = d.cappable
 	d.reading.Disks = map[policy.Device]policy.DiskUse{}

@@ -80,11 +80,17 @@ type Network struct {
 	readAt     time.Duration
 	total      [2]policy.Bytes
 	totalKnown bool // for these devices, at the last reading
+	held       bool // at the last reading
+	outdated   bool // the settings or the attached workloads have changed since
 	batch      NetworkRecord
 }
 
-// How often the machine's devices and addresses are looked up.
-const networkSurveyPeriod = 10 * time.Second
+const (
+	// How often the machine's devices and addresses are looked up.
+	networkSurveyPeriod = 10 * time.Second
+	// How often the devices are read while batch moves nothing. That also renews the limits' lease.
+	silentPeriod = time.Second
+)
 
 // NewNetwork measures nothing until it is configured.
 func NewNetwork(l *loop.Loop, board *health.Board, layout *cgroupfs.Layout, devices Devices, start StartLimiter) *Network {
@@ -103,6 +109,7 @@ func NewNetwork(l *loop.Loop, board *health.Board, layout *cgroupfs.Layout, devi
 // Configure loads or unloads the limiter.
 func (n *Network) Configure(settings NetworkSettings) {
 	n.settings = settings
+	n.outdated = true
 	n.bpf.want(settings.Protect && n.layout.NetworkLacks() == "")
 	if n.bpf.wanted {
 		n.survey()
@@ -160,19 +167,27 @@ func (n *Network) Record(w *workload.Workload) NetworkRecord {
 	return NetworkRecord{}
 }
 
-// Read returns what has moved since the last call. Where that cannot be known, the link's bandwidth is not either.
-func (n *Network) Read(held bool) policy.NetworkInput {
+// Read returns what has moved since the last reading. Where that cannot be known, the link's bandwidth is not either.
+// It has no reading to give while there is no news and the last one is recent, unless the plan is busy.
+func (n *Network) Read(held, busy bool) (policy.NetworkInput, bool) {
 	now := n.loop.Now()
 	in := policy.NetworkInput{Now: now, Elapsed: now - n.readAt}
-	n.readAt = now
 	if n.limiter == nil {
+		n.readAt = now
 		n.totalKnown = false
-		return in
+		return in, true
+	}
+	n.tendLimiter(now)
+	counts := n.limiter.Take()
+	news := len(counts) > 0 || held != n.held || n.outdated || !n.totalKnown
+	if !news && !busy && in.Elapsed < silentPeriod-loop.Early {
+		return in, false
 	}
 	in.Held = held
-	n.tendLimiter(now)
+	n.held = held
+	n.readAt = now
+	n.outdated = false
 
-	counts := n.limiter.Take()
 	total, err := n.devices.Traffic(n.uplink.Devices)
 	n.board.SetPart(health.NetworkFailing, "devices", err)
 	for _, count := range counts {
@@ -187,7 +202,7 @@ func (n *Network) Read(held bool) policy.NetworkInput {
 	}
 	n.total = total
 	n.totalKnown = err == nil
-	return in
+	return in, true
 }
 
 func (n *Network) tendLimiter(now time.Duration) {
@@ -207,7 +222,7 @@ func (n *Network) tendLimiter(now time.Duration) {
 	}
 }
 
-// ReadAt is when Read was last called.
+// ReadAt is when the last reading was made.
 func (n *Network) ReadAt() time.Duration { return n.readAt }
 
 func (n *Network) book(count netlimit.Count, in *policy.NetworkInput) {

@@ -87,6 +87,7 @@ func (n *Network) attach(now time.Duration) {
 		default:
 			err := n.limiter.Attach(uid, user.Dir.SocketDir())
 			user.attached = err == nil
+			n.outdated = true
 			user.record.Failure = err
 			if !errors.Is(err, fs.ErrNotExist) { // it may still be made, or have gone
 				failure = cmp.Or(failure, err)
