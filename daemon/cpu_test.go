@@ -145,6 +145,19 @@ func TestAnUnlistedPodInASystemNamespaceIsNeverSuppressed(t *testing.T) {
 	})
 }
 
+func TestAnUnlistedPodsLogsCanComeLate(t *testing.T) {
+	onV2(t, func(t *testing.T, r *rig) {
+		r.start()
+		r.hold()
+		proxy := r.add(policy.KindBestEffort, simnode.PodSpec{Name: "proxy", Unlisted: true})
+		r.wait(3 * time.Second)
+		r.MakePodLogs("kube-system", proxy)
+		proxy.Burn(1000)
+		r.wait(settling)
+		assert.InDelta(t, 1000, r.rate(proxy), 1)
+	})
+}
+
 func TestAHoldKeepsBatchAtItsFloorBesideABusyCriticalPod(t *testing.T) {
 	inEachTier(t, func(t *testing.T, r *rig, spec func(string, int) simnode.PodSpec) {
 		job := r.add(policy.KindBatch, spec("job", 1000))

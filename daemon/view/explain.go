@@ -79,9 +79,9 @@ func (s *Scene) ExplainListed(spec *policy.Pod) control.Explanation {
 func whyNotStarted(spec *policy.Pod) (found policy.Reasons) {
 	switch {
 	case spec.Waiting != "":
-		found.Addf("By the pod list, its %s. That is kubelet's word: ebbd keeps no container from starting.", spec.Waiting)
+		found.Addf("By the pod list, its %s. `kubectl describe pod` has the details.", spec.Waiting)
 	case !spec.Running && !spec.Finished:
-		found.Addf("By the pod list it is still Pending. ebbd keeps no container from starting.")
+		found.Addf("By the pod list it is still Pending, and kubelet has not said what it waits for.")
 	}
 	return found
 }

@@ -16,6 +16,10 @@ func (t *Table) PlanAll() {
 // plan makes a workload's plan and hands it to the tree.
 func (t *Table) plan(w *Workload) {
 	w.Spec = t.findSpec(w)
+	unlisted := w.Spec == nil && w.Adopted == ""
+	w.Spared = unlisted && t.loop.Now()-w.AddedAt < listGrace
+	// Kubelet makes the logs only once the volumes are there, and the pod's first container brings another plan.
+	w.inSystemNamespace = unlisted && !w.Spared && w.Tier == policy.BestEffort && t.settings.Logs.InSystemNamespace(w.UID)
 	plan := t.PlanOf(w)
 	if t.decided(w, plan.Kind) {
 		t.tree.SetPodPlan(w.UID, plan)
@@ -29,7 +33,6 @@ func (t *Table) plan(w *Workload) {
 	w.Entitlement = plan.Entitlement
 	w.MemoryLimit = plan.MemoryLimit()
 	w.EbbdsLimit = plan.TightensMemory()
-	w.Spared = w.Spec == nil && w.Adopted == "" && t.loop.Now()-w.AddedAt < listGrace
 	t.starting.Keep(w, t.isStarting(w) && w.Kind.Suppressed())
 
 	t.follower.Planned(w)

@@ -219,7 +219,6 @@ func (t *Table) Tick() {
 	}
 	for w := range t.doubted {
 		if w.Spared && now-w.AddedAt >= listGrace {
-			w.inSystemNamespace = t.settings.Logs.InSystemNamespace(w.UID)
 			t.plan(w)
 		}
 		age := now - max(w.AddedAt, w.resizedAt)
