@@ -152,14 +152,23 @@ func (s *soak) expectLinkLimited() {
 	remove(s, s.sender)
 }
 
-// flood alternates between two files, because inotify merges repeated events.
+// flood alternates between two files, because inotify merges repeated events. It keeps them open, or on the emulator
+// it would outlast the watchdog of the frozen daemon.
 func (s *soak) flood() {
 	most, err := strconv.Atoi(sh(s, "cat /proc/sys/fs/inotify/max_queued_events"))
 	require.NoError(s, err)
 	files := byVersion([]string{"notify_on_release", "cgroup.clone_children"}, []string{"cgroup.max.depth", "cgroup.max.descendants"})
 	value := byVersion("0", "max")
+	var opened []*os.File
+	for _, name := range files {
+		file, err := os.OpenFile(podsRoot.Mounts.Dirs[0]+bestEffort.Path+"/"+name, os.O_WRONLY, 0)
+		require.NoError(s, err)
+		defer file.Close()
+		opened = append(opened, file)
+	}
 	for i := range most + 1 {
-		require.NoError(s, os.WriteFile(podsRoot.Mounts.Dirs[0]+bestEffort.Path+"/"+files[i%2], []byte(value), 0))
+		_, err := opened[i%2].WriteString(value)
+		require.NoError(s, err)
 	}
 }
 
