@@ -19,7 +19,7 @@ type savedDecisions struct {
 // Decisions returns those that earlier processes made about pods and units.
 func (s *Store) Decisions() ([]control.Decision, error) {
 	var saved savedDecisions
-	if err := s.decisionsFile.load("a list of decisions", decisionsVersion, &saved); err != nil {
+	if err := s.decisionsFile.load("a list of decisions", &saved); err != nil {
 		return nil, err
 	}
 	return saved.Decisions, nil

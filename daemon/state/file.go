@@ -23,17 +23,18 @@ const retryPause = 2 * time.Second
 
 // file is replaced whole, in a worker, because a disk can stall. The newest text wins.
 type file struct {
-	loop  *loop.Loop
-	board *health.Board
-	path  string
+	loop    *loop.Loop
+	board   *health.Board
+	path    string
+	version int // of its JSON; 0 for a file that is not JSON
 
 	unsaved atomic.Pointer[[]byte]
 	revoked atomic.Bool // the file on disk is worse than none, so the next flush removes it if it cannot replace it
 	saving  sync.Mutex
 }
 
-// load decodes a file of the given version. If there is none, it leaves the value as it is.
-func (f *file) load(what string, version int, into any) error {
+// load decodes the file. If there is none, it leaves the value as it is.
+func (f *file) load(what string, into any) error {
 	text, err := os.ReadFile(f.path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil
@@ -42,8 +43,8 @@ func (f *file) load(what string, version int, into any) error {
 		return err
 	}
 	var found struct{ Version int }
-	if json.Unmarshal(text, &found) != nil || found.Version != version || json.Unmarshal(text, into) != nil {
-		return fmt.Errorf("%s is not %s of version %d, and was passed over", f.path, what, version)
+	if json.Unmarshal(text, &found) != nil || found.Version != f.version || json.Unmarshal(text, into) != nil {
+		return fmt.Errorf("%s is not %s of version %d, and was passed over", f.path, what, f.version)
 	}
 	return nil
 }

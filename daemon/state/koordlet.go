@@ -18,7 +18,7 @@ type savedKoordlet struct {
 
 func (s *Store) loadKoordlet() error {
 	var found savedKoordlet
-	if err := s.koordletFile.load("a record of koordlet", koordletVersion, &found); err != nil {
+	if err := s.koordletFile.load("a record of koordlet", &found); err != nil {
 		return err
 	}
 	s.koordletEvicts = found.Evictors

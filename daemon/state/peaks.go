@@ -2,7 +2,6 @@ package state
 
 import (
 	"encoding/json"
-	"os"
 
 	"github.com/ebbd/ebbd/daemon/sense"
 )
@@ -19,9 +18,8 @@ type savedPeaks struct {
 
 // Peaks returns those that an earlier process saw since the boot. Without them, demand is simply measured afresh.
 func (s *Store) Peaks() []sense.Peak {
-	text, _ := os.ReadFile(s.peaksFile.path)
 	var saved savedPeaks
-	if json.Unmarshal(text, &saved) != nil || saved.Version != peaksVersion {
+	if s.peaksFile.load("a list of peaks", &saved) != nil {
 		return nil
 	}
 	return saved.Peaks

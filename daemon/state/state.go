@@ -41,18 +41,24 @@ type Store struct {
 
 // Open reads the state. A file that cannot be read is a problem on the board, and no reason not to start.
 func Open(l *loop.Loop, board *health.Board, stateDir, runDir string) *Store {
-	in := func(dir, name string) *file { return &file{loop: l, board: board, path: filepath.Join(dir, name)} }
-	s := &Store{stateFile: in(stateDir, fileName), settingsFile: in(stateDir, settingsName), peaksFile: in(runDir, peaksName)}
+	in := func(dir, name string, version int) *file {
+		return &file{loop: l, board: board, path: filepath.Join(dir, name), version: version}
+	}
+	s := &Store{
+		stateFile:     in(stateDir, fileName, fileVersion),
+		settingsFile:  in(stateDir, settingsName, 0),
+		koordletFile:  in(stateDir, koordletName, koordletVersion),
+		decisionsFile: in(stateDir, decisionsName, decisionsVersion),
+		peaksFile:     in(runDir, peaksName, peaksVersion),
+	}
 	s.stateFile.report(s.load())
-	s.decisionsFile = in(stateDir, decisionsName)
-	s.koordletFile = in(stateDir, koordletName)
 	s.koordletFile.report(s.loadKoordlet())
 	return s
 }
 
 func (s *Store) load() error {
 	var found saved
-	err := s.stateFile.load("a state file", fileVersion, &found)
+	err := s.stateFile.load("a state file", &found)
 	if err != nil {
 		return err
 	}
