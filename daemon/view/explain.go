@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -19,16 +18,11 @@ func (s *Scene) ExplainNode(pods []Pod) control.Explanation {
 		Reasons:   slices.Concat(s.Plan.CPU.Reasons, s.Starvation.Reasons, s.Plan.Memory.Reasons, s.diskReasons(), s.Plan.Network.Reasons(), s.CapacityReasons),
 		Decisions: s.Decisions.all(),
 	}
-	if len(pods) == 0 {
-		return e
+	if name, waited := foremost(pods, func(pod *Pod) time.Duration { return pod.Waited }); waited > 0 {
+		e.Findings.Addf("The pod that has waited longest behind batch is %s, for %v in all.", name, waited.Round(time.Millisecond))
 	}
-	victim := slices.MaxFunc(pods, func(a, b Pod) int { return cmp.Compare(a.Waited, b.Waited) })
-	if victim.Waited > 0 {
-		e.Findings.Addf("The pod that has waited longest behind batch is %s, for %v in all.", victim.Name(), victim.Waited.Round(time.Millisecond))
-	}
-	culprit := slices.MaxFunc(pods, func(a, b Pod) int { return cmp.Compare(a.Caused, b.Caused) })
-	if culprit.Caused > 0 {
-		e.Findings.Addf("The pod that has made services wait longest is %s, for %v in all.", culprit.Name(), culprit.Caused.Round(time.Millisecond))
+	if name, caused := foremost(pods, func(pod *Pod) time.Duration { return pod.Caused }); caused > 0 {
+		e.Findings.Addf("The pod that has made services wait longest is %s, for %v in all.", name, caused.Round(time.Millisecond))
 	}
 	return e
 }

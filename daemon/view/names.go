@@ -32,26 +32,29 @@ func Resolve(text string, groups ...[]Named) (found Named, ok bool, err error) {
 	}
 	for _, matches := range []func(Named) bool{whole, start} {
 		for _, group := range groups {
-			var names []string
-			for _, named := range group {
-				if matches(named) {
-					found = named
-					names = append(names, named.String())
-				}
+			matched := slices.DeleteFunc(slices.Clone(group), func(n Named) bool { return !matches(n) })
+			slices.SortFunc(matched, func(a, b Named) int { return strings.Compare(a.String(), b.String()) })
+			matched = slices.Compact(matched)
+			if len(matched) == 1 {
+				return matched[0], true, nil
 			}
-			slices.Sort(names)
-			switch names = slices.Compact(names); {
-			case len(names) == 1:
-				return found, true, nil
-			case len(names) > mostNamesShown:
-				names = append(names[:mostNamesShown], fmt.Sprintf("%d more", len(names)-mostNamesShown))
-			}
-			if len(names) > 0 {
-				return Named{}, false, fmt.Errorf("%q could be %s", text, strings.Join(names, " or "))
+			if len(matched) > 1 {
+				return Named{}, false, ambiguity(text, matched)
 			}
 		}
 	}
 	return Named{}, false, nil
+}
+
+func ambiguity(text string, matched []Named) error {
+	var names []string
+	for _, named := range matched[:min(len(matched), mostNamesShown)] {
+		names = append(names, named.String())
+	}
+	if more := len(matched) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("%d more", more))
+	}
+	return fmt.Errorf("%q could be %s", text, strings.Join(names, " or "))
 }
 
 // Remembered lists the pods and units that there are decisions about.

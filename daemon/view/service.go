@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -90,7 +89,7 @@ func (s *Scene) whetherDisksHurt(service *Pod, batch []Pod) (found policy.Reason
 
 func (s *Scene) whetherNetworkHurts(batch []Pod) (found policy.Reasons) {
 	if !s.Link.Measured {
-		found.Addf("It is %s.", cmp.Or(s.Link.Lacks, "not measured"))
+		found.Addf("It is %s.", s.Link.Lacks)
 		return found
 	}
 	for direction, link := range s.Plan.Network.Directions {
